@@ -1,0 +1,1 @@
+"""Scores to decisions: average precision, probabilities and thresholds."""

@@ -1,0 +1,1 @@
+"""Labelled photos to models: data sets, mining, SVMs and the feature map."""

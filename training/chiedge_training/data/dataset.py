@@ -1,0 +1,42 @@
+"""A labelled set in memory: boxes and file names, never pixels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_runtime.images import read_image
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One labelled image.
+
+    Attributes:
+        width, height: of the array that `read` returns.
+        boxes: (n, 4) xyxy in that array's pixels, 0-based, far edge excluded, inside the image.
+        labels: (n,) index into the set's `class_names`.
+        ignore: (n,) neither a positive nor a negative: VOC's `difficult`, and every crowd.
+        crowd: (n,) a region of many objects, COCO's `iscrowd`.
+    """
+
+    path: Path
+    width: int
+    height: int
+    boxes: NDArray[np.float32]
+    labels: NDArray[np.int32]
+    ignore: NDArray[np.bool_]
+    crowd: NDArray[np.bool_]
+
+    def read(self) -> NDArray[np.uint8]:
+        """The pixels as (height, width, 3) BGR, turned the way that they were labelled."""
+        return read_image(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The images of one or more splits, in a fixed order."""
+
+    class_names: tuple[str, ...]
+    samples: tuple[Sample, ...]
