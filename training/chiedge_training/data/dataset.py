@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.images import read_image
+from chiedge_training.data.problems import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +32,28 @@ class Sample:
     crowd: NDArray[np.bool_]
 
     def read(self) -> NDArray[np.uint8]:
-        """The pixels as (height, width, 3) BGR, turned the way that they were labelled."""
-        return read_image(self.path)
+        """The pixels as (height, width, 3) BGR, upright like the boxes."""
+        image = read_image(self.path)
+        if image.shape[:2] != (self.height, self.width):
+            raise ChiedgeError(
+                f"{self.path}: the image is {image.shape[1]}×{image.shape[0]}, "
+                f"but its boxes are for {self.width}×{self.height}"
+            )
+        return image
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The images of one or more splits, in a fixed order."""
+    """The images of one or more splits, in a fixed order.
+
+    Attributes:
+        class_names: of the whole set, so a class may have no box in these splits.
+        splits: the ones that were loaded; `("all",)` for the whole set.
+        problems: what was repaired, assumed or left out.
+    """
 
     class_names: tuple[str, ...]
     samples: tuple[Sample, ...]
+    format: str = ""
+    splits: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,56 @@
+"""When two names are the same name: of classes, of files and of splits."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "trainval",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+# Words in a folder's name that say what kind of file it holds, not which images.
+KIND_WORDS = {"annotation", "annotations", "data", "image", "images", "img", "imgs", "jpegimages"}
+KIND_WORDS |= {"label", "labels", "list", "obj", "set", "xml", "xmls"}
+
+
+def fold(name: str) -> str:
+    """The name without its case, its outer spaces, and macOS's way of spelling accents."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def find_class(name: str, class_names: Sequence[str]) -> int | None:
+    """The index of the class with this name, whatever its case and outer spaces."""
+    return next((i for i, known in enumerate(class_names) if fold(known) == fold(name)), None)
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """The first spelling of each name, without its outer spaces."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(fold(name), name.strip())
+    return tuple(spellings.values())
+
+
+def split_name(name: str) -> str:
+    """The one spelling of a split's name: `Valid` and `validation` are both `val`."""
+    return SPLIT_WORDS.get(fold(name), fold(name))
+
+
+def split_in(name: str, *, alone: bool = True) -> str | None:
+    """The split that a file or folder is named after, as `train2017` and `obj_train_data` are.
+
+    With `alone`, a name that says more, such as `test_tubes`, is not a split's.
+    """
+    words = set(re.findall(r"[^\W\d_]+", fold(name)))
+    splits = {SPLIT_WORDS[word] for word in words & SPLIT_WORDS.keys()}
+    if alone and words - SPLIT_WORDS.keys() - KIND_WORDS:
+        return None
+    if splits == {"train", "val"}:
+        return "trainval"
+    return splits.pop() if len(splits) == 1 else None

@@ -1,0 +1,160 @@
+"""Which images belong to which split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chiedge_training.data.documents import read_lines
+from chiedge_training.data.names import fold, split_in, split_name
+from chiedge_training.data.pairing import Pairing
+from chiedge_training.data.problems import DataError, Problem, excerpt
+from chiedge_training.data.records import Annotations
+from chiedge_training.data.tree import Tree, with_suffix
+
+ALL = "all"
+# In VOC's lists for one class, each name is followed by whether the class is in that image.
+PRESENCE = re.compile(r"\s(-1|0|1)$")
+
+
+@dataclass
+class Split:
+    """Some images, labelled or not, and the faults in the list that names them."""
+
+    images: set[Path] = field(default_factory=set)
+    problems: list[Problem] = field(default_factory=list)
+
+    def add(self, other: "Split") -> None:
+        self.images |= other.images
+        self.problems += other.problems
+
+
+class Splits:
+    """A set's splits. For each name, the most explicit definition counts."""
+
+    def __init__(self, tree: Tree, annotations: Annotations, pairing: Pairing) -> None:
+        self._tree, self._pairing = tree, pairing
+        self._images = set(pairing.records if annotations.one_file else tree.images)
+        self._by_label_name: dict[str, list[Path]] = defaultdict(list)
+        for image, (record, *_) in pairing.records.items():
+            if record.own_file:
+                self._by_label_name[fold(record.source.stem)].append(image)
+        definitions = [
+            self._from_folders(),
+            self._from_lists(),
+            self._from_config(annotations.split_paths),
+            self._from_records(),
+        ]
+        named = {name: split for found in definitions for name, split in found.items()}
+        if annotations.one_file:
+            named = {name: split for name, split in named.items() if split.images & self._images}
+        self.named = {name: named[name] for name in sorted(named, key=_usual_order)}
+
+    def default(self) -> str:
+        return next((name for name in ("train", "trainval") if name in self.named), ALL)
+
+    def choose(self, wanted: Sequence[str]) -> dict[str, Split]:
+        """The splits with these names, which may be joined by commas, or in these list files."""
+        chosen = {}
+        for text in wanted:
+            is_file = split_name(text) not in self.named and Path(text).is_file()
+            for name in [text] if is_file else text.split(","):
+                key = split_name(name)
+                if key in self.named:
+                    chosen[key] = self.named[key]
+                elif key in (ALL, split_in(self._tree.root.resolve().name)):
+                    chosen[ALL] = self._everything()
+                else:
+                    chosen[name] = self._read_list(self._list_file(name))
+        return chosen
+
+    def _everything(self) -> Split:
+        problems = [problem for split in self.named.values() for problem in split.problems]
+        return Split(set(self._images), problems)
+
+    def _list_file(self, name: str) -> Path:
+        for path in (Path(name), self._tree.root / name):
+            if path.is_file():
+                return path
+        known = ", ".join([*self.named, ALL])
+        raise DataError(
+            self._tree.root, f"no split or list file {excerpt(name)}; choose from {known}"
+        )
+
+    def _from_folders(self) -> dict[str, Split]:
+        found: dict[str, Split] = defaultdict(Split)
+        for image in self._images:
+            files = [image, *(record.source for record in self._pairing.records.get(image, []))]
+            if name := next(filter(None, map(self._tree.split_of, files)), None):
+                found[name].images.add(image)
+        return found
+
+    def _from_records(self) -> dict[str, Split]:
+        found: dict[str, Split] = defaultdict(Split)
+        for record, _ in self._pairing.orphans:
+            if record.split:
+                found.setdefault(record.split, Split())
+        for image, records in self._pairing.records.items():
+            for record in records:
+                if record.split:
+                    found[record.split].images.add(image)
+        return found
+
+    def _from_config(self, split_paths: dict[str, list[Path]]) -> dict[str, Split]:
+        """A path that leads nowhere leaves the split to be found by its folder's name."""
+        found: dict[str, Split] = defaultdict(Split)
+        for name, paths in split_paths.items():
+            for path in paths:
+                if path in self._tree.files:
+                    found[name].add(self._read_list(path))
+                elif images := {i for i in self._tree.images if i.is_relative_to(path)}:
+                    found[name].images |= images
+        return found
+
+    def _from_lists(self) -> dict[str, Split]:
+        plain: dict[str, Split] = defaultdict(Split)
+        by_class: dict[str, list[Path]] = defaultdict(list)
+        for file in with_suffix(self._tree.files, ".txt"):
+            folders = [fold(folder) for folder in self._tree.folders(file)]
+            if folders[-2:] == ["imagesets", "main"]:
+                name = split_in(file.stem.rpartition("_")[2])
+                if name and all(PRESENCE.search(line) for _, line in read_lines(file)):
+                    by_class[name].append(file)
+                else:
+                    plain[split_name(file.stem)].add(self._read_list(file))
+            elif "imagesets" in folders[:-1] or "labels" in folders or self._tree.has_image(file):
+                continue  # a list for another task, such as segmentation, or a YOLO label file
+            elif name := split_in(file.stem):
+                plain[name].add(self._read_list(file))
+        # VoTT writes nothing but the lists for each class.
+        for name in by_class.keys() - plain.keys():
+            for file in by_class[name]:
+                plain[name].add(self._read_list(file))
+        return plain
+
+    def _read_list(self, file: Path) -> Split:
+        split = Split()
+        for _, line in read_lines(file):
+            images = self._listed([line, PRESENCE.sub("", line).strip()], file)
+            if len(images) == 1:
+                split.images.update(images)
+            else:
+                cause = "fits more than one image" if images else "fits no image"
+                split.problems.append(
+                    Problem(file, f"listed name {cause}, left out", excerpt(line))
+                )
+        return split
+
+    def _listed(self, spellings: Iterable[str], file: Path) -> list[Path]:
+        """The images that a line may mean, by their own name or their label file's."""
+        for name in spellings:
+            images = self._tree.find(name, file).images
+            labelled = [image for image in images if image in self._pairing.records]
+            if found := labelled or images or self._by_label_name.get(fold(name)):
+                return found
+        return []
+
+
+def _usual_order(name: str) -> tuple[int, str]:
+    return {"train": 0, "trainval": 1, "val": 2, "test": 3}.get(name, 4), name

@@ -1,0 +1,41 @@
+"""PASCAL VOC: one XML file for each image."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from chiedge_training.data.records import (
+    BadLabel,
+    Box,
+    Record,
+    declared_size,
+    flag,
+    number,
+    rotated,
+)
+
+
+def read_voc(path: Path, root: Element) -> Record:
+    """The record in an `<annotation>`. An object's parts, such as hands, are not objects."""
+    size = declared_size(root.findtext("size/width"), root.findtext("size/height"))
+    record = Record(path, root.findtext("filename", "").strip(), own_file=True, size=size)
+    for position, element in enumerate(root.iter("object"), 1):
+        with record.reading(f"object {position}"):
+            record.boxes.append(_box(element))
+    return record
+
+
+def _box(element: Element) -> Box:
+    name, box = element.findtext("name", ""), element.find("bndbox")
+    if not name.strip():
+        raise BadLabel("it has no <name>")
+    if box is None:
+        raise BadLabel("it has no <bndbox>")
+    left, top, right, bottom = (
+        number(box.findtext(tag), tag) for tag in ("xmin", "ymin", "xmax", "ymax")
+    )
+    degrees = 0.0
+    for attribute in element.iter("attribute"):
+        if attribute.findtext("name") == "rotation":
+            degrees = number(attribute.findtext("value"), "rotation")
+    difficult = flag(element.findtext("difficult"), "difficult")
+    return Box(name, rotated((left, top, right, bottom), degrees), difficult)
