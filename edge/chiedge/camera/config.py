@@ -1,0 +1,47 @@
+"""Reading the settings of `chiedge run` from a TOML file."""
+
+import difflib
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from chiedge.camera.settings import RunSettings
+from chiedge.camera.sources import is_live
+from chiedge_runtime.errors import ChiedgeError
+
+PATHS = {"model", "video_dir", "snapshot_dir"}
+
+
+def read_settings(config: Path | None, **options: Any) -> RunSettings:
+    """The file's settings, with every option that is not None in place of its key."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return RunSettings(**(_read_table(config) if config else {}) | given)
+
+
+def _read_table(config: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ChiedgeError(f"{config}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ChiedgeError(f"{config}: not valid TOML: {error}") from None
+
+    known = [entry.name for entry in fields(RunSettings)]
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f"; did you mean {close[0].replace('_', '-')}?" if close else ""
+            if isinstance(value, dict):
+                hint = "; the file has no [sections]"
+            raise ChiedgeError(f"{config}: unknown setting {key!r}{hint}")
+        if name in settings:
+            raise ChiedgeError(f"{config}: {key} is set twice")
+        # A service has no useful working folder, so paths start at the file's own.
+        is_path = name in PATHS or (name == "source" and not is_live(str(value)))
+        if is_path and isinstance(value, str) and value.strip():
+            value = config.parent / Path(value).expanduser()
+        settings[name] = value
+    return settings

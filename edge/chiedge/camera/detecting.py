@@ -1,0 +1,29 @@
+"""What the camera loop needs from a detector. `chiedge.Detector` is one."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from chiedge.camera.frames import Pixels
+from chiedge.camera.zones import Rectangles
+from chiedge_runtime.detections import Detections
+
+
+class RegionDetector(Protocol):
+    @property
+    def class_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def size_range(self) -> tuple[float, float]: ...
+
+    @property
+    def stage_seconds(self) -> Mapping[str, float]: ...
+
+    def detect(
+        self,
+        image: Pixels,
+        /,
+        min_confidence: float | None = None,
+        regions: Rectangles | None = None,
+    ) -> Detections: ...
+
+    def merge(self, *detections: Detections) -> Detections: ...

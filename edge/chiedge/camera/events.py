@@ -1,0 +1,52 @@
+"""Turning each frame's counts into events that do not flap."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal
+
+from chiedge.camera.settings import LoopSettings
+
+
+@dataclass(frozen=True)
+class Event:
+    """A class has appeared or left, or its number has changed. `count` is the new number."""
+
+    kind: Literal["appear", "count", "leave"]
+    class_name: str
+    count: int
+
+
+class SteadyCount:
+    """The number of objects of one class, with hysteresis.
+
+    It rises to a number that each of the last `appear_frames` frames reached. It falls to a number
+    that no frame exceeded for both `leave_frames` frames and `leave_seconds`.
+    """
+
+    def __init__(self, class_name: str, settings: LoopSettings) -> None:
+        self.count = 0
+        self._class_name, self._settings = class_name, settings
+        self._frames = 0
+        self._latest = deque([0] * settings.appear_frames, maxlen=settings.appear_frames)
+        # (count, frame, seconds) with falling counts: the first is the window's maximum.
+        self._peaks: deque[tuple[int, int, float]] = deque()
+
+    def update(self, seen: int, seconds: float) -> Event | None:
+        self._frames += 1
+        self._latest.append(seen)
+        while self._peaks and self._peaks[-1][0] <= seen:
+            self._peaks.pop()
+        self._peaks.append((seen, self._frames, seconds))
+        while (
+            self._frames - self._peaks[0][1] >= self._settings.leave_frames
+            and seconds - self._peaks[0][2] >= self._settings.leave_seconds
+        ):
+            self._peaks.popleft()
+
+        before = self.count
+        self.count = min(max(before, min(self._latest)), self._peaks[0][0])
+        if self.count == before:
+            return None
+        if before == 0:
+            return Event("appear", self._class_name, self.count)
+        return Event("count" if self.count else "leave", self._class_name, self.count)

@@ -1,0 +1,124 @@
+"""The camera loop itself: a result for each frame, as an iterator."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chiedge.camera.detecting import RegionDetector
+from chiedge.camera.events import Event, SteadyCount
+from chiedge.camera.frames import Frame
+from chiedge.camera.scene import Scene
+from chiedge.camera.settings import LoopSettings
+from chiedge.camera.sources import open_source
+from chiedge_runtime.detections import Detections
+from chiedge_runtime.errors import ChiedgeError
+
+PATIENCE = 0.2
+"""Seconds to wait for a frame before the caller may attend to other things."""
+
+
+def timestamp(unix_time: float) -> str:
+    return datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What was found in one frame.
+
+    Attributes:
+        detections: in the pixels of `frame.pixels`.
+        events: the changes that this frame confirmed.
+        counts: the steady number of objects of each watched class, as the events report it.
+        latency: seconds from reading the frame to this result.
+        stage_seconds: where the detection time went.
+    """
+
+    frame: Frame
+    detections: Detections
+    class_names: tuple[str, ...]
+    events: tuple[Event, ...]
+    counts: dict[str, int]
+    latency: float
+    stage_seconds: dict[str, float]
+
+    def record(self) -> dict[str, Any]:
+        """The line that `chiedge run` prints for this frame."""
+        height, width = self.frame.pixels.shape[:2]
+        return self._moment() | {
+            "latency_ms": round(1000 * self.latency, 1),
+            "dropped": self.frame.dropped,
+            "width": width,
+            "height": height,
+            "detections": self.detections.records(self.class_names),
+            "events": self.event_records(),
+        }
+
+    def event_records(self) -> list[dict[str, Any]]:
+        return [
+            {"event": event.kind, "class": event.class_name, "count": event.count} | self._moment()
+            for event in self.events
+        ]
+
+    def _moment(self) -> dict[str, Any]:
+        moment = {"frame": self.frame.number, "time": timestamp(self.frame.time)}
+        return moment | ({"file": self.frame.name} if self.frame.name else {})
+
+
+class CameraLoop:
+    """Owns an open source. `watch` is the simple way to use one."""
+
+    def __init__(self, detector: RegionDetector, settings: LoopSettings) -> None:
+        self._names = detector.class_names
+        for name in settings.classes or ():
+            if name not in self._names:
+                raise ChiedgeError(
+                    f"the model has no class {name!r}, only {', '.join(self._names)}"
+                )
+        self._counters = {
+            class_id: SteadyCount(name, settings)
+            for class_id, name in enumerate(self._names)
+            if name in (settings.classes or self._names)
+        }
+        self.source = open_source(settings)
+        reuse = settings.reuse and self.source.continuous
+        self._scene = Scene(detector, settings.min_confidence, settings.ignore, reuse)
+
+    def poll(self) -> Result | None:
+        """The next frame's result, or None if no frame came within `PATIENCE`."""
+        frame = self.source.read(PATIENCE)
+        if frame is None:
+            return None
+        found = self._scene.detect(frame.pixels)
+        found = found[np.isin(found.class_id, list(self._counters))]
+        seen = np.bincount(found.class_id, minlength=len(self._names)).tolist()
+        changes = [count.update(seen[i], frame.seconds) for i, count in self._counters.items()]
+        return Result(
+            frame,
+            found,
+            self._names,
+            events=tuple(event for event in changes if event),
+            counts={self._names[i]: steady.count for i, steady in self._counters.items()},
+            latency=time.monotonic() - frame.arrived,
+            stage_seconds=self._scene.stage_seconds,
+        )
+
+    def close(self) -> None:
+        self.source.close()
+
+
+def watch(detector: RegionDetector, source: str | int | Path, **options: Any) -> Iterator[Result]:
+    """Detect in each frame of a camera, stream, video or folder.
+
+    A live source gives its newest frame, never ends, and is reopened whenever it fails. Leaving
+    the `for` loop releases it. `options` are the fields of `LoopSettings`.
+    """
+    with closing(CameraLoop(detector, LoopSettings(source=str(source), **options))) as loop:
+        while not loop.source.finished:
+            if result := loop.poll():
+                yield result

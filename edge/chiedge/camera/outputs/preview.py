@@ -1,0 +1,169 @@
+"""A live preview page. The loop only leaves its latest result here; viewers do all the work."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import json
+import logging
+import re
+import socket
+import threading
+from collections import deque
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
+from socketserver import ThreadingTCPServer
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import cv2
+import numpy as np
+
+from chiedge.camera.frames import prepare
+from chiedge.camera.loop import Result
+from chiedge.camera.outputs.base import Output
+from chiedge_runtime.errors import ChiedgeError
+
+log = logging.getLogger(__name__)
+
+PAGE = files(__package__).joinpath("preview.html").read_text(encoding="utf-8")
+SCRIPT_HASH = hashlib.sha256(re.split("</?script>", PAGE)[1].encode()).digest()
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'sha256-{base64.b64encode(SCRIPT_HASH).decode()}'; "
+        "style-src 'unsafe-inline'; img-src data:; connect-src 'self'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+MAX_CONNECTIONS = 16
+PICTURE_SIZE = (1280, 1280)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Preview(Output):
+    def __init__(self, address: tuple[str, int], token: str | None) -> None:
+        host = address[0]
+        if not token and not is_loopback(host):
+            raise ChiedgeError(f"a preview on {host} shows the camera to others: set preview-token")
+        self.token = token
+        self._news = threading.Condition()
+        self._latest: Result | None = None
+        self._arrivals: deque[float] = deque(maxlen=30)
+        self._online = True
+        self._encoding = threading.Lock()
+        self._encoded: tuple[Result | None, str] = None, ""
+        try:
+            self._server = _Server(address, self)
+        except OSError as error:
+            raise ChiedgeError(f"preview on {host}:{address[1]}: {error.strerror}") from error
+        threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
+        self.port = self._server.socket.getsockname()[1]
+        shown = f"[{host}]" if ":" in host else host
+        log.info("preview at http://%s:%d/%s", shown, self.port, "?token=..." if token else "")
+
+    def write(self, result: Result) -> None:
+        with self._news:
+            self._latest = result
+            self._arrivals.append(result.frame.arrived)
+            self._news.notify_all()
+
+    def source_changed(self, event: dict[str, str]) -> None:
+        with self._news:
+            self._online = event["event"] == "online"
+            self._arrivals.clear()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def view(self, shown: str) -> dict[str, Any]:
+        """The state to draw. It has a picture if a frame other than `shown` comes within 1 s."""
+        with self._news:
+            fresh = self._news.wait_for(
+                lambda: self._latest and str(self._latest.frame.number) != shown, timeout=1
+            )
+            result, arrivals = self._latest, list(self._arrivals)
+        span = arrivals[-1] - arrivals[0] if arrivals else 0
+        view = {"online": self._online, "fps": round((len(arrivals) - 1) / span, 1) if span else 0}
+        if not fresh or result is None:
+            return view
+        stages = {name: round(1000 * spent, 1) for name, spent in result.stage_seconds.items()}
+        return view | result.record() | {"stage_ms": stages, "jpeg": self._jpeg(result)}
+
+    def _jpeg(self, result: Result) -> str:
+        """Encoded once, however many viewers there are."""
+        with self._encoding:
+            if self._encoded[0] is not result:
+                pixels = prepare(result.frame.pixels, "BGR", PICTURE_SIZE, rotate=0)
+                jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
+                self._encoded = result, base64.b64encode(np.asarray(jpeg).tobytes()).decode()
+            return self._encoded[1]
+
+
+class _Server(ThreadingTCPServer):
+    """A thread for each connection, up to `MAX_CONNECTIONS`. Further ones are closed at once."""
+
+    daemon_threads = True
+    allow_reuse_address = True
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(self, address: tuple[str, int], preview: Preview) -> None:
+        self.preview = preview
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        self._places = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        super().__init__(address, _Handler)
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._places.acquire(blocking=False)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        except (OSError, ValueError):
+            pass  # the viewer left, stalled, or sent a URL that cannot be parsed
+        finally:
+            self._places.release()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 5
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        query = {name: found[0] for name, found in parse_qs(url.query).items()}
+        token = self.server.preview.token
+        if token and not hmac.compare_digest(query.get("token", "").encode(), token.encode()):
+            self._reply(HTTPStatus.FORBIDDEN, "text/plain", "Add ?token=... to the address.")
+        elif not token and not is_loopback(urlsplit(f"//{self.headers['Host']}").hostname or ""):
+            # A web page can point its own name at 127.0.0.1, and would then read the camera.
+            self._reply(HTTPStatus.FORBIDDEN, "text/plain", "Use localhost, or set preview-token.")
+        elif url.path == "/":
+            self._reply(HTTPStatus.OK, "text/html", PAGE)
+        elif url.path == "/frame":
+            view = self.server.preview.view(query.get("after", ""))
+            self._reply(HTTPStatus.OK, "application/json", json.dumps(view))
+        else:
+            self._reply(HTTPStatus.NOT_FOUND, "text/plain", "Not found.")
+
+    def _reply(self, status: HTTPStatus, kind: str, text: str) -> None:
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        for name, value in HEADERS.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not logged: they carry the token."""

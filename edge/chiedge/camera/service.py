@@ -1,0 +1,78 @@
+"""`chiedge run`: the camera loop joined to its outputs, until the source ends or it is stopped."""
+
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from typing import TextIO
+
+from chiedge.camera.detecting import RegionDetector
+from chiedge.camera.loop import CameraLoop, timestamp
+from chiedge.camera.outputs.base import Output
+from chiedge.camera.outputs.lines import JsonLines
+from chiedge.camera.outputs.recording import Snapshots, Video
+from chiedge.camera.settings import RunSettings
+from chiedge.camera.watchdog import Watchdog
+from chiedge_runtime.errors import ChiedgeError
+
+
+def load_detector(settings: RunSettings) -> RegionDetector:
+    from chiedge import Detector
+
+    if settings.model is None:
+        raise ChiedgeError("no model: give MODEL, or model in the settings file")
+    return Detector(
+        settings.model,
+        threads=settings.threads,
+        memory_budget=settings.memory_budget,
+        min_size=settings.min_size,
+        max_size=settings.max_size,
+    )
+
+
+def serve(
+    detector: RegionDetector, settings: RunSettings, stdout: TextIO, stop: threading.Event
+) -> None:
+    watchdog = Watchdog()
+    with suppress(BrokenPipeError), ExitStack() as stack:  # a reader that leaves is a way to stop
+        # Closed last: a stalled camera must not keep the recording open.
+        loop = stack.enter_context(closing(CameraLoop(detector, settings)))
+        outputs = _open_outputs(settings, loop.source.fps, stdout, stack)
+        offline = False
+        while not stop.is_set() and not loop.source.finished:
+            watchdog.beat()
+            result = loop.poll()
+            if offline != (result is None and loop.source.online is False):
+                offline = not offline
+                event = {
+                    "event": "offline" if offline else "online",
+                    "time": timestamp(time.time()),
+                }
+                for output in outputs:
+                    output.source_changed(event)
+            if result:
+                for output in outputs:
+                    output.write(result)
+
+
+def _open_outputs(
+    settings: RunSettings, fps: float, stdout: TextIO, stack: ExitStack
+) -> list[Output]:
+    outputs: list[Output] = []
+
+    def add(output: Output) -> None:
+        outputs.append(stack.enter_context(closing(output)))
+
+    if settings.preview:
+        from chiedge.camera.outputs.preview import Preview
+
+        add(Preview(settings.preview, settings.preview_token))
+    if settings.mqtt:
+        from chiedge.camera.outputs.mqtt import Mqtt
+
+        add(Mqtt(settings.mqtt, settings.mqtt_topic))
+    add(JsonLines(stdout, settings.events_only))
+    if settings.video_dir:
+        add(Video(settings.video_dir, settings.max_disk, fps))
+    if settings.snapshot_dir:
+        add(Snapshots(settings.snapshot_dir, settings.max_disk, settings.snapshot_interval))
+    return outputs

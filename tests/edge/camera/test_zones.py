@@ -1,0 +1,31 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chiedge.camera.zones import centred_in, parse_zones, subtract
+
+spans = st.lists(st.integers(0, 12), min_size=2, max_size=2).map(sorted)
+rectangles = st.builds(lambda x, y: [x[0], y[0], x[1], y[1]], spans, spans)
+
+
+def cover(boxes):
+    times = np.zeros((12, 12), int)
+    for x0, y0, x1, y1 in boxes:
+        times[y0:y1, x0:x1] += 1
+    return times
+
+
+@given(rectangles, st.lists(rectangles, max_size=4))
+def test_subtraction_covers_each_pixel_outside_the_holes_once(whole, holes):
+    expected = cover([whole]) * (cover(holes) == 0)
+    assert np.array_equal(cover(subtract(np.array([whole]), holes)), expected)
+
+
+def test_percentages_follow_the_frame_and_pixels_are_clipped_to_it():
+    (zone,) = parse_zones("10, 25%, 9000, 50%")
+    assert zone.pixels(640, 480) == [10, 120, 640, 240]
+
+
+def test_a_box_belongs_where_its_centre_is():
+    boxes = np.array([[0, 0, 30, 30], [10, 10, 30, 30]], np.float32)
+    assert centred_in(boxes, np.array([[15, 15, 20, 20]])).tolist() == [True, False]
