@@ -131,7 +131,8 @@ def _fill(scene: Image, polygon: Points, colour: Points) -> None:
 def _photograph(scene: Image, rng: Generator) -> Image:
     """What a cheap camera adds: blur, uneven light and noise."""
     blurred = cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 1.4))
-    light = np.linspace(*rng.uniform(0.55, 1.2, 2), num=WIDTH, dtype=np.float32)[:, None]
+    left, right = rng.uniform(0.55, 1.2, 2)
+    light = np.linspace(left, right, WIDTH, dtype=np.float32)[:, None]
     noise = rng.standard_normal((HEIGHT, WIDTH, 1), np.float32) * rng.uniform(1, 6)
     return np.asarray(np.clip(blurred * light + noise, 0, 255), np.uint8)
 

@@ -12,6 +12,7 @@ from chiedge_training.data.records import (
     Record,
     Units,
     around,
+    as_text,
     declared_size,
     flag,
     number,
@@ -47,7 +48,7 @@ def read_coco(path: Path, document: Entry) -> Annotations:
             problems.append(Problem(path, "box of an unlisted image, dropped", excerpt(image_id)))
 
     # Roboflow lists the project itself as a category, the parent of all the real ones.
-    parents = {str(entry.get("supercategory")) for entry in categories.values()}
+    parents = {as_text(entry.get("supercategory")) for entry in categories.values()}
     used = {box.name for record in records.values() for box in record.boxes}
     class_names = [
         name
@@ -58,7 +59,7 @@ def read_coco(path: Path, document: Entry) -> Annotations:
 
 
 def _box(entry: Entry, names: dict[str, str]) -> Box:
-    category = _key(str(entry.get("category_id")))
+    category = _key(as_text(entry.get("category_id")))
     if category not in names:
         raise BadLabel(f"category_id {excerpt(category)} is not among the categories")
     attributes = entry.get("attributes")
@@ -104,5 +105,5 @@ def _key(identifier: str) -> str:
 def _text(path: Path, entry: Entry, key: str) -> str:
     value = entry.get(key)
     if not isinstance(value, str | int | float) or not str(value).strip():
-        raise DataError(path, f"'{key}' is missing from {excerpt(str(entry))}")
+        raise DataError(path, f"'{key}' is missing from {excerpt(as_text(entry))}")
     return str(value)

@@ -13,7 +13,7 @@ from defusedxml.ElementTree import XMLParser
 from chiedge_training.data.problems import DataError, UnreadableFile
 
 MAX_JSON_MIB = 1024
-MAX_XML_MIB = 128
+MAX_XML_MIB = 64
 MAX_TEXT_MIB = 64
 MAX_YAML_MIB = 1
 MAX_XML_DEPTH = 100
@@ -63,7 +63,7 @@ def _parse(path: Path, language: str, limit_mib: int, parser: Callable[[bytes], 
 class _ShallowTreeBuilder(TreeBuilder):
     depth = 0
 
-    def start(self, tag: str, attrs: dict[str, str], /) -> Element:  # type: ignore[override]
+    def start(self, tag: str, attrs: dict[str, str], /) -> Element:
         self.depth += 1
         if self.depth > MAX_XML_DEPTH:
             raise RecursionError

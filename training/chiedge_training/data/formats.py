@@ -13,30 +13,37 @@ from chiedge_training.data.records import Annotations, Record, Units
 from chiedge_training.data.tree import Tree, with_suffix
 from chiedge_training.data.voc import read_voc
 from chiedge_training.data.yolo import read_yolo
-from chiedge_training.data.yolo_config import YAML_SUFFIXES
+from chiedge_training.data.yolo_config import YAML_SUFFIXES, open_config
 
 LABEL_FOLDERS = {"annotation", "annotations", "label", "labels", "xml", "xmls"}
+# COCO and CVAT keep these beside the boxes of the same images.
+OTHER_COCO_TASKS = "captions_", "labels_", "panoptic_", "person_keypoints_", "stuff_"
 
 
 def read_annotations(path: Path) -> tuple[Tree, Annotations]:
     """The files and labels of the set at `path`: a folder, or one annotation file."""
     if not path.exists():
         raise DataError(path, "no such file or folder")
-    tree = _tree_around(path if path.is_dir() else path.parent)
-    config = path if with_suffix([path], *YAML_SUFFIXES) and path.is_file() else None
-    if config:
+    if path.is_file() and with_suffix([path], *YAML_SUFFIXES):
+        config, root = open_config(path)
+        tree = Tree(root)
         found = [read_yolo(tree, tree.files, config)]
+    elif path.is_file():
+        tree = _tree_around(path.parent)
+        found = [_read_json([path], tree), *_read_xml([path], tree)]
+        for annotations in filter(None, found):
+            annotations.one_file = True
     else:
-        files = [path] if path.is_file() else tree.files
-        if path.is_dir() and path != tree.root:
-            files = [file for file in files if tree.folders(file)[:1] == (path.resolve().name,)]
-        found = [_read_json(files, tree), *_read_xml(files, tree), read_yolo(tree, files, None)]
+        tree = _tree_around(path)
+        inside = (path.resolve().name,)
+        files = [f for f in tree.files if path == tree.root or tree.folders(f)[:1] == inside]
+        found = [_read_json(files, tree), *_read_xml(files, tree), read_yolo(tree, files)]
+    if not tree.images:
+        raise DataError(path, "found no images; put them in the set's folder, beside the labels")
     formats = [annotations for annotations in found if annotations and annotations.records]
     if not formats:
-        why = "" if tree.images else ", and no images"
-        raise DataError(path, f"found no labels in VOC, COCO, YOLO or imglab form{why}")
+        raise DataError(path, "found no labels in VOC, COCO, YOLO or imglab form")
     chosen = max(formats, key=lambda annotations: len(annotations.records))
-    chosen.one_file = path.is_file() and not config
     for other in formats:
         if other is not chosen:
             kind = f"{other.format} labels ignored in favour of the {chosen.format} ones"
@@ -55,9 +62,9 @@ def _tree_around(folder: Path) -> Tree:
 def _read_json(files: list[Path], tree: Tree) -> Annotations:
     files = with_suffix(files, ".json")
     merged = Annotations("COCO", Units.PIXELS, [])
-    # COCO itself and CVAT keep keypoints and panoptic labels of the same images beside these.
-    instances = [file for file in files if file.name.startswith("instances_")]
-    for file in instances or files:
+    if any(file.name.startswith("instances_") for file in files):
+        files = [file for file in files if not file.name.startswith(OTHER_COCO_TASKS)]
+    for file in files:
         if is_coco(document := read_json(file)):
             part = read_coco(file, document)
             merged.records += _in_split_of(file, part.records, tree)

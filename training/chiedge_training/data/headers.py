@@ -53,4 +53,4 @@ def _header(image: Image.Image) -> Header:
             orientation = exif.get(Base.Orientation)
         except (SyntaxError, struct.error):
             orientation = None
-    return Header(size, int(orientation) if orientation in range(1, 9) else 1)
+    return Header(size, next((known for known in range(1, 9) if known == orientation), 1))

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from chiedge_training.data.dataset import Dataset, Sample
+from chiedge_training.data.dataset import Dataset
 from chiedge_training.data.formats import read_annotations
-from chiedge_training.data.headers import Header, read_header
+from chiedge_training.data.headers import read_header
 from chiedge_training.data.names import distinct, fold
-from chiedge_training.data.orientation import drawn_upright
+from chiedge_training.data.orientation import Labelled, drawn_upright
 from chiedge_training.data.pairing import pair
 from chiedge_training.data.problems import (
     DataError,
@@ -20,6 +20,8 @@ from chiedge_training.data.problems import (
 from chiedge_training.data.records import Annotations, Record
 from chiedge_training.data.repair import make_sample
 from chiedge_training.data.splits import ALL, Split, Splits
+
+UNREADABLE_IMAGE = "unreadable image, left out"
 
 
 def load_dataset(path: Path, split: Sequence[str] | None = None) -> Dataset:
@@ -66,23 +68,42 @@ class LabelledSet:
         self.class_names = _class_names(self._annotations)
 
     def load(self, split: Sequence[str] | None = None) -> Dataset:
+        """The chosen images that are safe to use. There may be none."""
         chosen = self.splits.choose(split or [self.splits.default()])
-        problems = [*self._annotations.problems, *self._split_problems(chosen)]
+        problems = [*self._annotations.problems, *self.splits.problems(chosen)]
+        held = self.splits.named.keys() & {"val", "test"}
+        if held and not split and ALL in chosen and not self._annotations.one_file:
+            kind = "no training split, so the whole set is used"
+            problems.append(Problem(self._tree.root, kind, f"{' and '.join(sorted(held))} too"))
+        photos = list(self._photos(chosen, problems))
+        problems += self._respellings([photo.record for photo in photos])
+        uprights, assumptions = drawn_upright(photos, self._annotations)
+        problems += assumptions
+        class_ids = {fold(name): index for index, name in enumerate(self.class_names)}
+        samples = []
+        for photo, upright in zip(photos, uprights, strict=True):
+            sample, repairs = make_sample(photo, self._annotations.units, upright, class_ids)
+            samples += [sample] if sample else []
+            problems += repairs
+        return Dataset(
+            self.class_names,
+            tuple(samples),
+            self._annotations.format,
+            tuple(chosen),
+            tuple(dict.fromkeys(problems)),
+        )
+
+    def _photos(self, chosen: dict[str, Split], problems: list[Problem]) -> Iterator[Labelled]:
         wanted = set[Path]().union(*(split.images for split in chosen.values()))
-        labelled = []
         for image in filter(wanted.__contains__, self._tree.images):
             record = self._record_of(image, chosen)
             if isinstance(record, Problem):
                 problems.append(record)
                 continue
             try:
-                labelled.append((image, read_header(image), record))
+                yield Labelled(image, read_header(image), record)
             except UnreadableFile as error:
-                problems.append(Problem(image, "unreadable image, left out", error.cause))
-        samples = tuple(self._samples(labelled, problems))
-        problems += self._respellings([record for _, _, record in labelled])
-        found = tuple(dict.fromkeys(problems))
-        return Dataset(self.class_names, samples, self._annotations.format, tuple(chosen), found)
+                problems.append(Problem(image, UNREADABLE_IMAGE, error.cause))
 
     def _record_of(self, image: Path, chosen: dict[str, Split]) -> Record | Problem:
         """The image's labels, or why it has none that can be used."""
@@ -97,48 +118,6 @@ class LabelledSet:
                 sources = f"{record.source} and {other.source}"
                 return Problem(image, "image is labelled twice, differently, left out", sources)
         return record
-
-    def _samples(
-        self, labelled: list[tuple[Path, Header, Record]], problems: list[Problem]
-    ) -> Iterator[Sample]:
-        units = self._annotations.units
-        class_ids = {fold(name): index for index, name in enumerate(self.class_names)}
-        evidence = [drawn_upright(record, header, units) for _, header, record in labelled]
-        # One tool labelled the set, so the photos that show its habit speak for those that cannot.
-        habits = set(evidence) - {None}
-        usual = bool(*habits) if len(habits) == 1 else self._annotations.shows_exif
-        for (image, header, record), upright in zip(labelled, evidence, strict=True):
-            if upright is None and header.orientation != 1 and record.boxes and len(habits) != 1:
-                side = "after" if usual else "before"
-                kind = f"photo has an EXIF rotation, assumed to be labelled {side} rotating"
-                problems.append(Problem(image, kind))
-            if not record.boxes and not record.own_file:
-                problems.append(record.problem("listed with no boxes, used as background"))
-            upright = usual if upright is None else upright
-            sample, repairs = make_sample(image, header, record, units, upright, class_ids)
-            problems += record.problems + repairs
-            if sample:
-                yield sample
-
-    def _split_problems(self, chosen: dict[str, Split]) -> Iterator[Problem]:
-        """What concerns these splits, leaving out what is known to belong to others."""
-        named = self.splits.named
-        for split in chosen.values():
-            yield from split.problems
-        for record, problem in self._pairing.orphans:
-            name = record.split or self._tree.split_of(record.source)
-            if ALL in chosen or name in chosen or name not in named:
-                yield problem
-        if named and (ALL in chosen or self.splits.default() in chosen):
-            placed = set[Path]().union(*(split.images for split in named.values()))
-            for image in self._pairing.records:
-                if image not in placed and self.splits.default() != ALL:
-                    yield Problem(image, "labelled image is in no split, so not trained on")
-        if "train" in named:
-            for name in ("val", "test"):
-                if name in named and chosen.keys() & {ALL, "train", name}:
-                    for image in sorted(named["train"].images & named[name].images):
-                        yield Problem(image, f"image is in both train and {name}")
 
     def _respellings(self, records: list[Record]) -> Iterator[Problem]:
         spelling = {fold(name): name for name in self.class_names}

@@ -1,15 +1,30 @@
-"""Photos with an EXIF rotation: were the boxes drawn on the upright or on the stored pixels?"""
+"""Photos with an EXIF rotation: were the boxes drawn on the upright or on the stored pixels?
+
+Only a quarter turn of an oblong photo leaves a trace, in the declared size or in where the boxes
+reach. One tool labelled the set, so the photos that show its habit speak for those that cannot.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chiedge_training.data.headers import Header
-from chiedge_training.data.records import Record, Size, Units
+from chiedge_training.data.problems import Problem
+from chiedge_training.data.records import Annotations, Record, Size, Units
 
 # How far resizing, which rounds each side to whole pixels, may change an image's shape.
 SHAPE_TOLERANCE = 0.01
-# Boxes pass the edge by this many pixels through rounding, or by counting from 0 instead of 1.
-EDGE_TOLERANCE = 1.5
+# A box drawn carelessly passes the edge by up to this share of the image, which proves nothing.
+OVERSHOOT = 0.05
+
+
+class Labelled(NamedTuple):
+    image: Path
+    header: Header
+    record: Record
 
 
 def same_shape(a: Size, b: Size) -> bool:
@@ -17,22 +32,57 @@ def same_shape(a: Size, b: Size) -> bool:
 
 
 def fits(record: Record, size: Size) -> bool:
-    """Whether no box, in pixels, passes the right or the bottom edge of an image of this size."""
-    limits = np.tile(size, 2) + EDGE_TOLERANCE
+    """Whether the boxes, in pixels, could have been drawn on an image of this size."""
+    limits = np.tile(size, 2) * (1 + OVERSHOOT)
     return all((box.corners <= limits).all() for box in record.boxes)
 
 
-def drawn_upright(record: Record, header: Header, units: Units) -> bool | None:
-    """What this record shows, or None: only a quarter turn of an oblong photo leaves a trace."""
-    if header.upright == header.stored:
+def drawn_upright(
+    photos: Sequence[Labelled], annotations: Annotations
+) -> tuple[list[bool], list[Problem]]:
+    """For each photo, whether its boxes were drawn upright; and what had to be assumed."""
+    evidence = [_by_reach(photo, annotations.units) for photo in photos]
+    declared = [_by_declared_size(photo) for photo in photos]
+    # A tool may show the photo one way and declare its size the other way. Then sizes say nothing.
+    if not any({a, b} == {True, False} for a, b in zip(evidence, declared, strict=True)):
+        evidence = [a if b is None else b for a, b in zip(evidence, declared, strict=True)]
+    habits = {upright for upright in evidence if upright is not None}
+    usual = True in habits if len(habits) == 1 else annotations.shows_exif
+    problems = []
+    for (image, header, record), upright in zip(photos, evidence, strict=True):
+        if header.orientation == 1 or not record.boxes:
+            continue
+        if upright is None and len(habits) != 1:
+            side = "after" if usual else "before"
+            problems.append(
+                Problem(image, f"EXIF rotation, assumed to be labelled {side} rotating")
+            )
+        elif not (usual if upright is None else upright):
+            problems.append(Problem(image, "labelled before its EXIF rotation, boxes turned"))
+    return [usual if upright is None else upright for upright in evidence], problems
+
+
+def _by_declared_size(photo: Labelled) -> bool | None:
+    declared = photo.record.size
+    if declared is None:
         return None
-    if record.size:
-        upright, stored = (same_shape(record.size, s) for s in (header.upright, header.stored))
-    elif units is not Units.SHARES:
-        upright, stored = (fits(record, size) for size in (header.upright, header.stored))
-    else:
+    if declared in (photo.header.upright, photo.header.stored):
+        return _only_upright(photo.header, lambda size: size == declared)
+    return _only_upright(photo.header, lambda size: same_shape(size, declared))
+
+
+def _by_reach(photo: Labelled, units: Units) -> bool | None:
+    _, header, record = photo
+    if units is Units.SHARES or record.size not in (None, header.upright, header.stored):
         return None
-    return upright if upright != stored else None
+    return _only_upright(header, lambda size: fits(record, size))
+
+
+def _only_upright(header: Header, agrees: Callable[[Size], bool]) -> bool | None:
+    """True if only the upright size agrees, False if only the stored one does, or else None."""
+    if header.upright == header.stored or agrees(header.upright) == agrees(header.stored):
+        return None
+    return agrees(header.upright)
 
 
 def turn_upright(boxes: NDArray[np.float64], header: Header) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """Which image each record labels."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,21 +18,26 @@ class Pairing:
 
 
 def pair(tree: Tree, records: list[Record]) -> Pairing:
-    """Where records claim the same image, a worse fit means a namesake whose image is missing."""
-    matches = {record: _match(tree, record) for record in records}
-    best: dict[Path, tuple[int, ...]] = {}
-    for images, rank in matches.values():
-        if len(images) == 1:
-            best[images[0]] = max(best.get(images[0], rank), rank)
     pairing = Pairing()
-    for record, (images, rank) in matches.items():
-        if len(images) > 1:
+    claims: dict[Path, dict[Record, tuple[int, ...]]] = defaultdict(dict)
+    for record in records:
+        images, rank = _match(tree, record)
+        if len(images) == 1:
+            claims[images[0]][record] = rank
+        elif images:
             kind = "labels fit more than one image, left out"
             pairing.orphans.append((record, record.problem(kind, f"{images[0]} and {images[1]}")))
-        elif images and rank == best[images[0]]:
-            pairing.records.setdefault(images[0], []).append(record)
         else:
             pairing.orphans.append((record, record.problem("image not found, labels left out")))
+    for image, ranks in claims.items():
+        best = max(ranks, key=ranks.__getitem__)
+        for record, rank in ranks.items():
+            # Other boxes and a worse fit: these are the labels of a namesake that is missing.
+            if rank < ranks[best] and record.boxes != best.boxes:
+                kind = "image belongs to other labels, these left out"
+                pairing.orphans.append((record, record.problem(kind, f"see {best.source}")))
+            else:
+                pairing.records.setdefault(image, []).append(record)
     return pairing
 
 

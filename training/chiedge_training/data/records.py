@@ -1,6 +1,7 @@
 """What every format's reader gives: the labels as they were written, before any repair."""
 
 import math
+import reprlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -93,6 +94,11 @@ class Annotations:
     one_file: bool = False
 
 
+def as_text(value: object) -> str:
+    """Any value of a document as text, which stays short however deeply the value is nested."""
+    return value if isinstance(value, str) else reprlib.repr(value)
+
+
 def number(value: object, what: str) -> float:
     """A coordinate, written as a number or as text."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -108,7 +114,7 @@ def number(value: object, what: str) -> float:
 
 def flag(value: object, what: str) -> bool:
     """A yes or no. Tools write `Unspecified`, or nothing, for no."""
-    text = str(value).strip().lower()
+    text = as_text(value).strip().lower()
     if text in ("1", "1.0", "true", "yes"):
         return True
     if text in ("0", "0.0", "false", "no", "", "none", "unspecified"):

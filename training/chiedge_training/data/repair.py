@@ -1,28 +1,23 @@
 """From a record as it was written to a sample that training can rely on."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chiedge_training.data.dataset import Sample
-from chiedge_training.data.headers import Header
 from chiedge_training.data.names import fold
-from chiedge_training.data.orientation import EDGE_TOLERANCE, fits, same_shape, turn_upright
+from chiedge_training.data.orientation import Labelled, fits, same_shape, turn_upright
 from chiedge_training.data.problems import Problem
-from chiedge_training.data.records import Box, Record, Size, Units
+from chiedge_training.data.records import Box, Size, Units
+
+# Boxes pass the edge by this many pixels through rounding, or by counting from 0 instead of 1.
+EDGE_TOLERANCE = 1.5
 
 Report = Callable[[str, str], None]
 
 
 def make_sample(
-    image: Path,
-    header: Header,
-    record: Record,
-    units: Units,
-    upright: bool,
-    class_ids: dict[str, int],
+    photo: Labelled, units: Units, upright: bool, class_ids: dict[str, int]
 ) -> tuple[Sample | None, list[Problem]]:
     """The sample, or None where it is unsafe to use, and what was done to it.
 
@@ -30,48 +25,46 @@ def make_sample(
         upright: the boxes were drawn on the upright image, not on the stored pixels.
         class_ids: by folded name.
     """
-    problems = []
+    image, header, record = photo
+    problems = list(record.problems)
 
-    def report(kind: str, detail: str) -> None:
+    def report(kind: str, detail: str = "") -> None:
         problems.append(record.problem(kind, detail))
 
     frame = header.upright if upright else header.stored
-    scale = frame if units is Units.SHARES else _pixel_scale(record, frame, report)
+    scale = frame if units is Units.SHARES else _pixel_scale(photo, frame, report)
     if scale is None:
         return None, problems
+    boxes = dict.fromkeys(record.boxes)
+    if len(boxes) < len(record.boxes):
+        report("repeated box, kept once")
+    if not boxes and not record.own_file:
+        report("listed with no boxes, used as background")
     rows = []
-    for box in _each_once(record.boxes, report):
+    for box in boxes:
         if corners := _repair(box, units, scale, frame, report):
-            labels = class_ids.values() if box.name is None else [class_ids[fold(box.name)]]
-            rows += [(*corners, label, box.ignore, box.crowd) for label in labels]
-    if record.boxes and not rows:
-        report("no usable box remains, image left out", "")
+            ids = class_ids.values() if box.name is None else [class_ids[fold(box.name)]]
+            rows += [(*corners, class_id, box.ignore, box.crowd) for class_id in ids]
+    if boxes and not rows:
+        report("no usable box remains, image left out")
         return None, problems
     table = np.array(rows, np.float64).reshape(-1, 7)
-    boxes: NDArray[np.float64] = table[:, :4] if upright else turn_upright(table[:, :4], header)
-    ignore, crowd = table[:, 5] > 0, table[:, 6] > 0
-    labels_array = table[:, 4].astype(np.int32)
-    sample = Sample(image, *header.upright, boxes.astype(np.float32), labels_array, ignore, crowd)
-    return sample, problems
+    xyxy = (table[:, :4] if upright else turn_upright(table[:, :4], header)).astype(np.float32)
+    labels, ignore, crowd = table[:, 4].astype(np.int32), table[:, 5] > 0, table[:, 6] > 0
+    return Sample(image, *header.upright, xyxy, labels, ignore, crowd), problems
 
 
-def _pixel_scale(record: Record, frame: Size, report: Report) -> Size | None:
+def _pixel_scale(photo: Labelled, frame: Size, report: Report) -> Size | None:
     """From the record's pixels to the image's, which may have been resized since."""
-    if record.size in (None, frame) or record.size is None or not record.boxes:
+    _, header, record = photo
+    if record.size is None or record.size in (header.upright, header.stored) or not record.boxes:
         return 1, 1
     sizes = "declared {:g}×{:g}, found {}×{}".format(*record.size, *frame)
-    if same_shape(record.size, frame) and (fits(record, record.size) or not fits(record, frame)):
+    if same_shape(record.size, frame) and fits(record, record.size):
         report("image was resized after labelling, boxes scaled to match", sizes)
         return frame[0] / record.size[0], frame[1] / record.size[1]
     report("declared size does not fit the image, image left out", sizes)
     return None
-
-
-def _each_once(boxes: list[Box], report: Report) -> list[Box]:
-    unique = list(dict.fromkeys(boxes))
-    if len(unique) < len(boxes):
-        report("repeated box, kept once", "")
-    return unique
 
 
 def _repair(box: Box, units: Units, scale: Size, frame: Size, report: Report) -> list[float] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,13 +40,16 @@ class Splits:
         for image, (record, *_) in pairing.records.items():
             if record.own_file:
                 self._by_label_name[fold(record.source.stem)].append(image)
+        by_folder = self._from_folders()
         definitions = [
-            self._from_folders(),
+            by_folder,
             self._from_lists(),
             self._from_config(annotations.split_paths),
             self._from_records(),
         ]
         named = {name: split for found in definitions for name, split in found.items()}
+        for name, split in by_folder.items():  # so that its unlabelled images are reported
+            named[name].images |= split.images - pairing.records.keys()
         if annotations.one_file:
             named = {name: split for name, split in named.items() if split.images & self._images}
         self.named = {name: named[name] for name in sorted(named, key=_usual_order)}
@@ -68,6 +71,26 @@ class Splits:
                 else:
                     chosen[name] = self._read_list(self._list_file(name))
         return chosen
+
+    def problems(self, chosen: dict[str, Split]) -> Iterator[Problem]:
+        """What concerns the chosen splits, without what is known to belong to others."""
+        for split in chosen.values():
+            yield from split.problems
+        for record, problem in self._pairing.orphans:
+            name = record.split or self._tree.split_of(record.source)
+            if ALL in chosen or name in chosen or name not in self.named:
+                yield problem
+        training = self.default()
+        if training == ALL:
+            return
+        if chosen.keys() & {ALL, training}:
+            placed = set[Path]().union(*(split.images for split in self.named.values()))
+            for image in sorted(self._pairing.records.keys() - placed):
+                yield Problem(image, f"labelled image is in no split, so not in {training}")
+        for name in ("val", "test") if training == "train" else ("test",):
+            if name in self.named and chosen.keys() & {ALL, training, name}:
+                for image in sorted(self.named[training].images & self.named[name].images):
+                    yield Problem(image, f"image is in both {training} and {name}")
 
     def _everything(self) -> Split:
         problems = [problem for split in self.named.values() for problem in split.problems]
@@ -118,11 +141,10 @@ class Splits:
         for file in with_suffix(self._tree.files, ".txt"):
             folders = [fold(folder) for folder in self._tree.folders(file)]
             if folders[-2:] == ["imagesets", "main"]:
-                name = split_in(file.stem.rpartition("_")[2])
-                if name and all(PRESENCE.search(line) for _, line in read_lines(file)):
-                    by_class[name].append(file)
-                else:
+                if not all(PRESENCE.search(line) for _, line in read_lines(file)):
                     plain[split_name(file.stem)].add(self._read_list(file))
+                elif name := split_in(file.stem.rpartition("_")[2]):
+                    by_class[name].append(file)
             elif "imagesets" in folders[:-1] or "labels" in folders or self._tree.has_image(file):
                 continue  # a list for another task, such as segmentation, or a YOLO label file
             elif name := split_in(file.stem):

@@ -63,7 +63,7 @@ class Tree:
         self._image_places = {place for _, place in self._index}
 
     def folders(self, file: Path) -> tuple[str, ...]:
-        """The names of the folders between the root and a file. None for a file outside."""
+        """The names of the folders between the root and a file. Empty for a file outside."""
         depth = len(self.root.parts)
         return file.parts[depth:-1] if file.parts[:depth] == self.root.parts else ()
 
@@ -106,11 +106,12 @@ class Tree:
         self, image: Path, folders: list[str], base: str, source: Path, split: str | None
     ) -> tuple[int, ...]:
         """The evidence that this is the image, strongest first."""
-        own = self.folders(image)
+        own, place = self.folders(image), self.place(image)
+        context = self.place(source) | _place(folders)
         return (
-            len(self.place(image) & (self.place(source) | _place(folders))),
-            split in self.place(image),
-            -len(self.place(image)),
+            len(place & context),
+            split in place,
+            place <= context | {split},
             base in (image.name, image.stem),
             fold(base) in (fold(image.name), fold(image.stem)),
             own == (*self.folders(source), *folders),

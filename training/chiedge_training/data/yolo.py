@@ -15,21 +15,21 @@ from chiedge_training.data.records import (
     number,
 )
 from chiedge_training.data.tree import Tree, with_suffix
-from chiedge_training.data.yolo_config import Config, is_names_file, read_config
+from chiedge_training.data.yolo_config import Config, find_config, is_names_file
 
 # A share may pass the image's edge, but one above this must be in pixels.
 MAX_SHARE = 2
 
 
-def read_yolo(tree: Tree, files: list[Path], config_file: Path | None) -> Annotations | None:
-    """The label files among `files`: those named after an image, and their neighbours."""
+def read_yolo(tree: Tree, files: list[Path], config: Config | None = None) -> Annotations | None:
+    """The label files among `files`: those named after an image, and their like beside them."""
     texts = [file for file in with_suffix(files, ".txt") if not is_names_file(file)]
-    paired = [file for file in texts if tree.has_image(file)]
-    if not paired:
+    folders = {file.parent for file in texts if tree.has_image(file)}
+    if not folders:
         return None
-    config = read_config(tree, config_file)
-    labels = {*paired, *(file for file in texts if "labels" in tree.folders(file))}
-    records = [_record(file, config) for file in texts if file in labels]
+    config = config or find_config(tree)
+    records = [_record(file, config) for file in texts if file.parent in folders]
+    records = [r for r in records if tree.has_image(r.source) or (r.boxes and not r.fault)]
     annotations = Annotations("YOLO", Units.SHARES, records, config.names, config.split_paths)
     if not config.names:
         numbers = {box.name for record in records for box in record.boxes if box.name}

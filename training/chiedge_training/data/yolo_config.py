@@ -1,15 +1,17 @@
 """What a YOLO set says about itself, in `data.yaml`, `classes.txt` or Darknet's `obj.names`."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from chiedge_training.data.documents import read_lines, read_yaml
-from chiedge_training.data.names import KIND_WORDS, SPLIT_WORDS, fold, split_in, split_name
+from chiedge_training.data.names import SPLIT_WORDS, fold, split_in, split_name
 from chiedge_training.data.problems import DataError, excerpt
 from chiedge_training.data.tree import Tree, path_parts, with_suffix
 
 YAML_SUFFIXES = ".yaml", ".yml"
+MAX_ENDING = 8
 
 
 @dataclass(frozen=True)
@@ -25,20 +27,35 @@ def is_names_file(file: Path) -> bool:
     return name in ("classes.txt", "_classes.txt") or name.endswith((".names", "darknet.labels"))
 
 
-def read_config(tree: Tree, chosen: Path | None) -> Config:
-    """The chosen file, or else the set's own files, which must agree about the classes."""
-    if chosen:
-        config = _from_yaml(chosen, tree)
-        if config is None:
-            raise DataError(chosen, "'names' is missing, so this is not a YOLO configuration")
-        return config
-    files, folder = tree.files, tree.root.resolve()
+def open_config(path: Path) -> tuple[Config, Path]:
+    """The configuration that the user named, and the root of its set, which may be elsewhere."""
+    config = _from_yaml(path)
+    if config is None:
+        raise DataError(path, "'names' is missing, so this is not a YOLO configuration")
+    places = [place for places in config.split_paths.values() for place in places]
+    here = os.path.normpath(path.parent.absolute())
+    if all(Path(os.path.normpath(p.absolute())).is_relative_to(here) for p in places):
+        return config, path.parent
+    paths = {name: [p.resolve() for p in places] for name, places in config.split_paths.items()}
+    folders = [p if p.is_dir() else p.parent for places in paths.values() for p in places]
+    root = Path(os.path.commonpath(folders))
+    while _is_part_of_a_set(root):
+        root = root.parent
+    if root == root.parent:
+        raise DataError(path, "its splits have no folder in common")
+    return replace(config, split_paths=paths), root
+
+
+def find_config(tree: Tree) -> Config:
+    """What the set's own files say. They must agree about the classes."""
+    configs, folder = _configs(tree.files), tree.root.resolve()
     # The user may have named one split's folder, below the configuration.
-    while not (configs := _configs(files, tree)):
-        if not (split_in(folder.name) or fold(folder.name) in KIND_WORDS):
+    while not configs:
+        if not _is_part_of_a_set(folder):
             return Config(tree.root)
         folder = folder.parent
         files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
+        configs = [replace(config, split_paths={}) for config in _configs(files)]
     # LabelImg appends to classes.txt, so an earlier folder may know fewer classes.
     fullest = max(configs, key=lambda config: len(config.names))
     for other in configs:
@@ -49,22 +66,28 @@ def read_config(tree: Tree, chosen: Path | None) -> Config:
     return fullest
 
 
-def _configs(files: list[Path], tree: Tree) -> list[Config]:
-    from_yaml = (_from_yaml(file, tree) for file in with_suffix(files, *YAML_SUFFIXES))
-    return [*filter(None, from_yaml), *(_from_lines(file) for file in files if is_names_file(file))]
+def _is_part_of_a_set(folder: Path) -> bool:
+    return bool(split_in(folder.name)) or fold(folder.name) in ("images", "labels")
 
 
-def _from_lines(path: Path) -> Config:
-    lines = read_lines(path)
-    return Config(path, tuple(name for _, name in lines))
+def _configs(files: list[Path]) -> list[Config]:
+    from_yaml = map(_from_yaml, with_suffix(files, *YAML_SUFFIXES))
+    from_lines = (
+        Config(file, tuple(name for _, name in read_lines(file)))
+        for file in filter(is_names_file, files)
+    )
+    return [*filter(None, from_yaml), *from_lines]
 
 
-def _from_yaml(path: Path, tree: Tree) -> Config | None:
+def _from_yaml(path: Path) -> Config | None:
     document = read_yaml(path)
     if not isinstance(document, dict) or "names" not in document:
         return None
+    base = _texts(document.get("path") or ".", path, "path")[0]
     split_paths = {
-        split_name(key): [_locate(entry, path, tree) for entry in _texts(value, path, key)]
+        split_name(key): [
+            place for entry in _texts(value, path, key) if (place := _locate(base, entry, path))
+        ]
         for key, value in document.items()
         if fold(key) in SPLIT_WORDS and value not in ("", "null", "~")
     }
@@ -88,17 +111,18 @@ def _texts(value: Any, path: Path, key: str) -> list[str]:
     return values
 
 
-def _locate(entry: str, config: Path, tree: Tree) -> Path:
-    """Where a path from another computer is here: its longest ending that exists."""
-    parts = [part for part in path_parts(entry) if part != ".."]
-    known = {
-        tree.root,
-        *tree.files,
-        *(p for f in {f.parent for f in tree.files} for p in [f, *f.parents]),
-    }
-    endings = (
-        base.joinpath(*parts[start:])
-        for start in range(len(parts) or 1)
-        for base in (config.parent, tree.root)
-    )
-    return next((ending for ending in endings if ending in known), config.parent / entry)
+def _locate(base: str, entry: str, config: Path) -> Path | None:
+    """Where a split's folder or list is on this computer.
+
+    Sets are moved about, so the longest ending of the path that exists beside the configuration
+    comes before the path as written. An ending keeps the split's name: `images` is not
+    `val/images`.
+    """
+    parts = [part for part in path_parts(f"{base}/{entry}")[-MAX_ENDING:] if part != ".."]
+    shortest = 2 if len(parts) > 1 and split_in(parts[-2]) else 1
+    endings = [parts[-length:] for length in range(len(parts), shortest - 1, -1)]
+    places = [
+        *(config.parent.joinpath(*ending) for ending in endings),
+        config.parent / base / entry,
+    ]
+    return next((place for place in places if place.exists()), None)
