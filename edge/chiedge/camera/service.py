@@ -36,7 +36,8 @@ def serve(
     with suppress(BrokenPipeError), ExitStack() as stack:  # a reader that leaves is a way to stop
         # Closed last: a stalled camera must not keep the recording open.
         loop = stack.enter_context(closing(CameraLoop(detector, settings)))
-        outputs = _open_outputs(settings, loop.source.fps, stdout, stack)
+        outputs = _open_outputs(settings, loop.source.fps, stack)
+        outputs.append(JsonLines(stdout, settings.events_only, stop))
         offline = False
         while not stop.is_set() and not loop.source.finished:
             watchdog.beat()
@@ -54,9 +55,7 @@ def serve(
                     output.write(result)
 
 
-def _open_outputs(
-    settings: RunSettings, fps: float, stdout: TextIO, stack: ExitStack
-) -> list[Output]:
+def _open_outputs(settings: RunSettings, fps: float, stack: ExitStack) -> list[Output]:
     outputs: list[Output] = []
 
     def add(output: Output) -> None:
@@ -70,7 +69,6 @@ def _open_outputs(
         from chiedge.camera.outputs.mqtt import Mqtt
 
         add(Mqtt(settings.mqtt, settings.mqtt_topic))
-    add(JsonLines(stdout, settings.events_only))
     if settings.video_dir:
         add(Video(settings.video_dir, settings.max_disk, fps))
     if settings.snapshot_dir:

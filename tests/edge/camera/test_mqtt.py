@@ -59,7 +59,8 @@ def test_the_broker_hears_every_event_that_is_printed(broker, subscribe, chiedge
         "run", "--source", clip, "--events-only", "--mqtt", broker.url, "--mqtt-topic", "t"
     )
     wait_until(lambda: latest(heard, "t/status") == "offline")
-    assert heard["t/events"] == outcome.stdout.splitlines() != []
+    printed = [line for line in outcome.stdout.splitlines() if line.startswith("{")]
+    assert heard["t/events"] == printed != []
     assert PASSWORD not in outcome.output
     retained = subscribe()
     assert json.loads(wait_until(lambda: latest(retained, "t/counts"))) == {"red": 0, "green": 1}

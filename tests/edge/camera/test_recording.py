@@ -60,7 +60,7 @@ def test_video_stays_under_the_cap_and_every_file_plays(tmp_path):
         for n in range(300):
             video.write(result(noise.integers(0, 256, (120, 160, 3), np.uint8), seconds=n / 10))
             assert used(tmp_path, "*.mkv") <= MIB
-    assert MIB // 2 < used(tmp_path, "*.mkv") <= MIB
+    assert MIB // 4 < used(tmp_path, "*.mkv") <= MIB
     lengths = [len(read_video(file)) for file in tmp_path.glob("*.mkv")]
     assert min(lengths) > 0 and sum(lengths) < 300
 

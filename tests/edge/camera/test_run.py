@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.edge.camera.fakes import read_video
-from tests.edge.camera.servers import PASSWORD, free_port
+from tests.edge.camera.fakes import read_video, scene, write_video
+from tests.edge.camera.servers import PASSWORD, free_port, wait_until
 
 
 def records(outcome):
@@ -96,6 +96,26 @@ def test_being_stopped_is_quiet_and_leaves_a_playable_video(spawn, clip, tmp_pat
         process.send_signal(ending)
     assert (process.wait(30), process.stderr.read()) == (0, "")
     assert 3 <= len(read_video(next(tmp_path.glob("*.mkv")))) < 45
+
+
+def test_a_closed_pipe_ends_the_loop_even_with_no_event_to_print(spawn, tmp_path):
+    video = write_video(tmp_path / "empty.avi", [scene()] * 100)
+    process = spawn("--source", video, "--max-fps", 1, "--events-only")
+    process.stdout.close()
+    assert process.wait(30) == 0
+
+
+def test_sigterm_ends_a_loop_whose_reader_has_stalled(spawn, clip, tmp_path):
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb"), os.fdopen(writer, "wb", buffering=0) as pipe:
+        os.set_blocking(writer, False)
+        while pipe.write(bytes(4096)):
+            pass
+        os.set_blocking(writer, True)
+        process = spawn("--source", clip, "--video-dir", tmp_path, stdout=pipe)
+        wait_until(lambda: list(tmp_path.glob("*.mkv")))
+        process.terminate()
+        assert process.wait(30) == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

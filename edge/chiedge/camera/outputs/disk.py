@@ -47,10 +47,7 @@ class CappedFolder:
         """Let a file that has not been added yet grow to `size` bytes."""
         if size > self._cap:
             raise ChiedgeError(f"max-disk is too small: one file needs {size / 2**20:.1f}MiB")
-        while self._used + size > self._cap:
-            name, freed = self._files.popleft()
-            (self._folder / name).unlink(missing_ok=True)
-            self._used -= freed
+        self._shrink_to(self._cap - size)
         if shutil.disk_usage(self._folder).free < RESERVE:
             raise ChiedgeError(
                 f"{self._folder}: the disk is full; free some space or lower max-disk"
@@ -61,6 +58,13 @@ class CappedFolder:
         size = size_of(path)
         self._files.append((path.name, size))
         self._used += size
+        self._shrink_to(self._cap)
+
+    def _shrink_to(self, total: int) -> None:
+        while self._used > total:
+            name, freed = self._files.popleft()
+            (self._folder / name).unlink(missing_ok=True)
+            self._used -= freed
 
 
 def size_of(path: Path) -> int:

@@ -16,6 +16,7 @@ from chiedge_runtime.images import draw_boxes
 
 SEGMENTS = 8
 """Video files under the cap. Deleting the oldest then costs an eighth of the history."""
+BUFFERED_BYTES = 6 << 20
 LONGEST_HOLD = 2.0
 """Seconds for which a picture is repeated to keep a recording in real time."""
 
@@ -57,6 +58,8 @@ class Video(Output):
     def __init__(self, folder: Path, cap: int, fps: float) -> None:
         self._folder = CappedFolder(folder, ".mkv", cap)
         self._segment_bytes, self._fps = cap // SEGMENTS, fps
+        # A file outgrows its size by what FFmpeg still buffers, so more is set aside for it.
+        self._room = self._segment_bytes + min(cap // 2, BUFFERED_BYTES)
         self._segment: tuple[cv2.VideoWriter, Path, tuple[int, ...]] | None = None
         self._next_slot: float | None = None
 
@@ -84,8 +87,7 @@ class Video(Output):
             _, path, shape = self._segment
             if shape != picture.shape or not path.exists() or size_of(path) >= self._segment_bytes:
                 self.close()
-        # The second half is for what FFmpeg still buffers when the file reaches its size.
-        self._folder.make_room(2 * self._segment_bytes)
+        self._folder.make_room(self._room)
         if self._segment is None:
             path, size = self._folder.new_path(unix_time), (picture.shape[1], picture.shape[0])
             codec = cv2.VideoWriter.fourcc(*"mp4v")
