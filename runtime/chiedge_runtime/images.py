@@ -24,14 +24,15 @@ MAX_FILE_BYTES = 8 * MAX_PIXELS
 os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MAX_PIXELS)
 
 
-def read_image(path: Path) -> NDArray[np.uint8]:
+def read_image(path: Path, *, obey_exif: bool = True) -> NDArray[np.uint8]:
     """The file's pixels as (height, width, 3) BGR, turned upright as its EXIF tag asks."""
     import cv2
 
+    flags = cv2.IMREAD_COLOR | (0 if obey_exif else cv2.IMREAD_IGNORE_ORIENTATION)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ChiedgeError(f"{path}: the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        image = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), cv2.IMREAD_COLOR)
+        image = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), flags)
     except OSError as error:
         raise ChiedgeError(f"{path}: {error.strerror}") from error
     except cv2.error as error:

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from chiedge_runtime import images
 from chiedge_runtime.errors import ChiedgeError
@@ -34,6 +35,14 @@ def test_a_file_that_is_cut_short_is_refused_by_name(tmp_path, suffix, share):
     os.truncate(path, int(share * path.stat().st_size))
     with pytest.raises(ChiedgeError, match=f"cut{suffix}: not an image"):
         read_image(path)
+
+
+def test_a_phone_photo_is_turned_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PICTURE).save(tmp_path / "a.jpg", exif=exif)
+    stored = read_image(tmp_path / "a.jpg", obey_exif=False)
+    assert np.array_equal(read_image(tmp_path / "a.jpg"), np.rot90(stored, -1))
 
 
 def test_a_missing_file_and_a_folder_are_refused_with_the_cause(tmp_path):

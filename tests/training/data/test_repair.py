@@ -65,6 +65,17 @@ def test_labels_that_differ_in_case_or_spaces_are_one_class(tmp_path):
     assert_clean(tmp_path, problems=["class name differs only in case, merged"])
 
 
+def test_kinds_of_inner_space_are_one_too(tmp_path):
+    put_set(tmp_path, "voc", {"a": [("red car", 1, 1, 9, 9), ("red\xa0 car", 20, 1, 29, 9)]})
+    assert load_dataset(tmp_path).class_names == ("red car",)
+
+
+@pytest.mark.parametrize("name", ["\\u001b[32mcat", "cat\\u0000", "\\ud800"])
+def test_a_class_name_that_cannot_be_shown_is_refused(tmp_path, name):
+    edit(put_set(tmp_path, "coco") / "labels.json", '"cat"', f'"{name}"')
+    assert "holds a control character" in refusal(tmp_path)
+
+
 def test_find_class_matches_as_the_readers_do():
     assert find_class(" STRASSE ", ["car", "Straße"]) == 1
     assert find_class("ca", ["car"]) is None

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.images import read_image
+from chiedge_training.data.headers import Turn
 from chiedge_training.data.problems import Problem
 
 
@@ -21,6 +22,8 @@ class Sample:
         labels: (n,) index into the set's `class_names`.
         ignore: (n,) neither a positive nor a negative: VOC's `difficult`, and every crowd.
         crowd: (n,) a region of many objects, COCO's `iscrowd`.
+        turn: the EXIF rotation that the boxes assume. Versions of OpenCV differ in which formats'
+            tags they obey, so `read` applies it. None leaves that to OpenCV.
     """
 
     path: Path
@@ -30,10 +33,15 @@ class Sample:
     labels: NDArray[np.int32]
     ignore: NDArray[np.bool_]
     crowd: NDArray[np.bool_]
+    turn: Turn | None = None
 
     def read(self) -> NDArray[np.uint8]:
         """The pixels as (height, width, 3) BGR, upright like the boxes."""
-        image = read_image(self.path)
+        image = read_image(self.path, obey_exif=self.turn is None)
+        if self.turn is not None:
+            transpose, flip_x, flip_y = self.turn
+            image = image.swapaxes(0, 1) if transpose else image
+            image = np.ascontiguousarray(image[:: -1 if flip_y else 1, :: -1 if flip_x else 1])
         if image.shape[:2] != (self.height, self.width):
             raise ChiedgeError(
                 f"{self.path}: the image is {image.shape[1]}×{image.shape[0]}, "

@@ -39,7 +39,7 @@ def read_annotations(path: Path) -> tuple[Tree, Annotations]:
         files = [f for f in tree.files if path == tree.root or tree.folders(f)[:1] == inside]
         found = [_read_json(files, tree), *_read_xml(files, tree), read_yolo(tree, files)]
     if not tree.images:
-        raise DataError(path, "found no images; put them in the set's folder, beside the labels")
+        raise DataError(path, "found no images; name a folder that holds both images and labels")
     formats = [annotations for annotations in found if annotations and annotations.records]
     if not formats:
         raise DataError(path, "found no labels in VOC, COCO, YOLO or imglab form")

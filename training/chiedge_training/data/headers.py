@@ -15,15 +15,34 @@ from chiedge_training.data.problems import DataError, UnreadableFile
 FORMATS = "JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM"
 
 
+class Turn(NamedTuple):
+    """The steps from the stored pixels to the upright ones, in this order."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    @classmethod
+    def from_exif(cls, orientation: object) -> "Turn":
+        groups = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+        return cls(*(orientation in group for group in groups))
+
+
 class Header(NamedTuple):
-    """`stored` is the width and height of the pixels in the file; `orientation` is EXIF's, 1-8."""
+    """What a file says about its image.
+
+    Attributes:
+        stored: the width and height of the pixels in the file.
+        always_turned: OpenCV cannot be told to ignore this format's orientation.
+    """
 
     stored: tuple[int, int]
-    orientation: int
+    turn: Turn
+    always_turned: bool = False
 
     @property
     def upright(self) -> tuple[int, int]:
-        return self.stored[::-1] if self.orientation >= 5 else self.stored
+        return self.stored[::-1] if self.turn.transpose else self.stored
 
 
 def read_header(path: Path) -> Header:
@@ -44,13 +63,10 @@ def read_header(path: Path) -> Header:
 def _header(image: Image.Image) -> Header:
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         size = image.tag_v2[Base.ImageWidth], image.tag_v2[Base.ImageLength]
-        orientation = image.tag_v2.get(Base.Orientation)
-    else:
-        # Not `getexif`: that decodes a PNG, and obeys XMP tags that OpenCV does not.
-        size, exif = image.size, Image.Exif()
-        try:
-            exif.load(image.info.get("exif", b""))
-            orientation = exif.get(Base.Orientation)
-        except (SyntaxError, struct.error):
-            orientation = None
-    return Header(size, next((known for known in range(1, 9) if known == orientation), 1))
+        return Header(size, Turn.from_exif(image.tag_v2.get(Base.Orientation)), always_turned=True)
+    exif = Image.Exif()
+    try:
+        exif.load(image.info.get("exif", b""))  # `getexif` would decode a PNG
+        return Header(image.size, Turn.from_exif(exif.get(Base.Orientation)))
+    except (SyntaxError, struct.error):
+        return Header(image.size, Turn())

@@ -1,5 +1,6 @@
 """Loading some splits of a labelled set."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from chiedge_training.data.dataset import Dataset
 from chiedge_training.data.formats import read_annotations
 from chiedge_training.data.headers import read_header
-from chiedge_training.data.names import distinct, fold
+from chiedge_training.data.names import distinct, fold, tidy
 from chiedge_training.data.orientation import Labelled, drawn_upright
 from chiedge_training.data.pairing import pair
 from chiedge_training.data.problems import (
@@ -20,8 +21,6 @@ from chiedge_training.data.problems import (
 from chiedge_training.data.records import Annotations, Record
 from chiedge_training.data.repair import make_sample
 from chiedge_training.data.splits import ALL, Split, Splits
-
-UNREADABLE_IMAGE = "unreadable image, left out"
 
 
 def load_dataset(path: Path, split: Sequence[str] | None = None) -> Dataset:
@@ -49,7 +48,7 @@ def require_positives(dataset: Dataset, path: Path) -> None:
     elif dataset.samples:
         causes = [f"the labels of all {len(dataset.samples):,} usable images are empty"]
     else:
-        causes = [] if dataset.problems else ["it has no images"]
+        causes = ["no image is left to use"]
     causes += summarise_problems(dataset.problems)[:2]
     where = "" if dataset.splits == (ALL,) else f" in {', '.join(dataset.splits)}"
     raise DataError(path, f"no usable boxes{where}: {'; '.join(causes)}")
@@ -66,6 +65,9 @@ class LabelledSet:
         self._pairing = pair(self._tree, self._annotations.records)
         self.splits = Splits(self._tree, self._annotations, self._pairing)
         self.class_names = _class_names(self._annotations)
+        for name in self.class_names:
+            if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+                raise DataError(path, f"the class name {excerpt(name)} holds a control character")
 
     def load(self, split: Sequence[str] | None = None) -> Dataset:
         """The chosen images that are safe to use. There may be none."""
@@ -103,7 +105,7 @@ class LabelledSet:
             try:
                 yield Labelled(image, read_header(image), record)
             except UnreadableFile as error:
-                problems.append(Problem(image, UNREADABLE_IMAGE, error.cause))
+                problems.append(Problem(image, "unreadable image, left out", error.cause))
 
     def _record_of(self, image: Path, chosen: dict[str, Split]) -> Record | Problem:
         """The image's labels, or why it has none that can be used."""
@@ -122,7 +124,7 @@ class LabelledSet:
     def _respellings(self, records: list[Record]) -> Iterator[Problem]:
         spelling = {fold(name): name for name in self.class_names}
         for record in records:
-            for name in dict.fromkeys(box.name.strip() for box in record.boxes if box.name):
+            for name in dict.fromkeys(tidy(box.name) for box in record.boxes if box.name):
                 if name != spelling[fold(name)]:
                     detail = f"{excerpt(name)} is {excerpt(spelling[fold(name)])}"
                     yield Problem(record.source, "class name differs only in case, merged", detail)
@@ -130,6 +132,6 @@ class LabelledSet:
 
 def _class_names(annotations: Annotations) -> tuple[str, ...]:
     """The declared classes in their order, or else the used ones in the alphabet's."""
-    uses = Counter(box.name.strip() for r in annotations.records for box in r.boxes if box.name)
+    uses = Counter(tidy(box.name) for r in annotations.records for box in r.boxes if box.name)
     commonest_first = sorted(uses, key=lambda name: (fold(name), -uses[name], name.swapcase()))
     return distinct([*annotations.class_names, *commonest_first])

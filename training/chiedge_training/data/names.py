@@ -19,9 +19,14 @@ KIND_WORDS = {"annotation", "annotations", "data", "image", "images", "img", "im
 KIND_WORDS |= {"label", "labels", "list", "obj", "set", "xml", "xmls"}
 
 
+def tidy(name: str) -> str:
+    """The name with plain single spaces, none outside, and accents in their usual spelling."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def fold(name: str) -> str:
-    """The name without its case, its outer spaces, and macOS's way of spelling accents."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    """What all the spellings of a name have in common."""
+    return tidy(name.casefold())
 
 
 def find_class(name: str, class_names: Sequence[str]) -> int | None:
@@ -30,10 +35,10 @@ def find_class(name: str, class_names: Sequence[str]) -> int | None:
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    """The first spelling of each name, without its outer spaces."""
+    """The first spelling of each name, tidied."""
     spellings: dict[str, str] = {}
     for name in names:
-        spellings.setdefault(fold(name), name.strip())
+        spellings.setdefault(fold(name), tidy(name))
     return tuple(spellings.values())
 
 

@@ -50,7 +50,7 @@ def drawn_upright(
     usual = True in habits if len(habits) == 1 else annotations.shows_exif
     problems = []
     for (image, header, record), upright in zip(photos, evidence, strict=True):
-        if header.orientation == 1 or not record.boxes:
+        if not any(header.turn) or not record.boxes:
             continue
         if upright is None and len(habits) != 1:
             side = "after" if usual else "before"
@@ -89,10 +89,10 @@ def turn_upright(boxes: NDArray[np.float64], header: Header) -> NDArray[np.float
     """Move (n, 4) boxes from the stored pixels to the upright ones."""
     width, height = header.upright
     left, top, right, bottom = boxes.T
-    if header.orientation >= 5:
+    if header.turn.transpose:
         left, top, right, bottom = top, left, bottom, right
-    if header.orientation in (2, 3, 6, 7):
+    if header.turn.flip_x:
         left, right = width - right, width - left
-    if header.orientation in (3, 4, 7, 8):
+    if header.turn.flip_y:
         top, bottom = height - bottom, height - top
     return np.column_stack([left, top, right, bottom])

@@ -51,7 +51,8 @@ def make_sample(
     table = np.array(rows, np.float64).reshape(-1, 7)
     xyxy = (table[:, :4] if upright else turn_upright(table[:, :4], header)).astype(np.float32)
     labels, ignore, crowd = table[:, 4].astype(np.int32), table[:, 5] > 0, table[:, 6] > 0
-    return Sample(image, *header.upright, xyxy, labels, ignore, crowd), problems
+    turn = None if header.always_turned else header.turn
+    return Sample(image, *header.upright, xyxy, labels, ignore, crowd, turn), problems
 
 
 def _pixel_scale(photo: Labelled, frame: Size, report: Report) -> Size | None:

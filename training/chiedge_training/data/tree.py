@@ -12,7 +12,8 @@ from chiedge_training.data.names import KIND_WORDS, fold, split_in
 # The last three cannot be read. They are listed so that users are told so.
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".pgm"}
 IMAGE_SUFFIXES |= {".ppm", ".gif", ".heic", ".heif"}
-SKIPPED_FOLDERS = {"__MACOSX", "SegmentationClass", "SegmentationObject"}
+# An archive's litter, VOC's masks, and what `chiedge check .` leaves in a set.
+SKIPPED_NAMES = {"__MACOSX", "SegmentationClass", "SegmentationObject", "contact-sheet.jpg"}
 
 
 class Match(NamedTuple):
@@ -35,7 +36,7 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: entry.name)
     for entry in entries:
-        if entry.name.startswith(".") or entry.name in SKIPPED_FOLDERS:
+        if entry.name.startswith(".") or entry.name in SKIPPED_NAMES:
             continue
         if entry.is_dir():
             yield from walk(folder / entry.name, above | {real})

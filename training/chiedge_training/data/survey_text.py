@@ -1,0 +1,94 @@
+"""A survey as the text that `chiedge check` prints."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_training.data.dataset import Dataset
+from chiedge_training.data.problems import Problem, group_problems, printable
+from chiedge_training.data.survey import Survey
+
+PERCENTILES = 5, 50, 95
+
+
+def describe(survey: Survey) -> Iterator[str]:
+    training = survey.training
+    yield printable(f"{survey.path}: {training.format}")
+    yield ""
+    yield from _split_table(survey.splits)
+    yield from _section("Boxes, without the ignored ones", _class_table(survey))
+    where = printable(", ".join(training.splits))
+    yield from _section(f"Sizes in {where} (5% / median / 95%)", _size_table(training))
+    if survey.layout:
+        lines = [*survey.layout.coverage, *(f"skipped: {why}" for why in survey.layout.skipped)]
+        yield from _section(f"Windows for {where}, with default settings", [*map(printable, lines)])
+    yield from _section(f"Problems: {len(survey.problems) or 'none'}", _problems(survey.problems))
+    if survey.sheet:
+        yield from _section(printable(f"Contact sheet: {survey.sheet}"), [])
+
+
+def _section(title: str, lines: Sequence[str]) -> list[str]:
+    return ["", title, *(f"  {line}" for line in lines)]
+
+
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["   ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+
+
+def _split_table(splits: dict[str, Dataset]) -> list[str]:
+    rows: list[Sequence[object]] = [("split", "images", "background", "boxes", "ignored", "size")]
+    for name, dataset in splits.items():
+        samples = dataset.samples
+        boxes = [len(sample.boxes) for sample in samples]
+        ignored = sum(int(sample.ignore.sum()) for sample in samples)
+        sizes = sorted({(s.width * s.height, f"{s.width}×{s.height}") for s in samples})
+        extremes = " to ".join(dict.fromkeys(text for _, text in sizes[:1] + sizes[-1:]))
+        rows.append((name, len(samples), boxes.count(0), sum(boxes) - ignored, ignored, extremes))
+    return _table(rows)
+
+
+def _class_table(survey: Survey) -> list[str]:
+    counts = [
+        Counter(label for s in dataset.samples for label in s.labels[~s.ignore].tolist())
+        for dataset in survey.splits.values()
+    ]
+    rows = [
+        (name, *(count[label] for count in counts))
+        for label, name in enumerate(survey.training.class_names)
+    ]
+    return _table([("class", *survey.splits), *rows])
+
+
+def _size_table(dataset: Dataset) -> list[str]:
+    boxes: dict[int, list[NDArray[np.float32]]] = {}
+    for sample in dataset.samples:
+        for label, box in zip(
+            sample.labels[~sample.ignore], sample.boxes[~sample.ignore], strict=True
+        ):
+            boxes.setdefault(int(label), []).append(box)
+    rows = [("class", "width, px", "height, px", "width ÷ height")]
+    for label in sorted(boxes):
+        left, top, right, bottom = np.transpose(boxes[label])
+        width, height = right - left, bottom - top
+        spreads = _spread(width, 0), _spread(height, 0), _spread(width / height, 2)
+        rows.append((dataset.class_names[label], *spreads))
+    return _table(rows)
+
+
+def _spread(values: NDArray[np.float32], decimals: int) -> str:
+    return " / ".join(f"{value:4.{decimals}f}" for value in np.percentile(values, PERCENTILES))
+
+
+def _problems(problems: Sequence[Problem]) -> list[str]:
+    lines = []
+    for group in group_problems(problems):
+        lines.append(f"{group[0].kind}: {len(group):,}")
+        for problem in group:
+            detail = f" ({problem.detail})" if problem.detail else ""
+            lines.append(printable(f"  {problem.path}{detail}"))
+    return lines
