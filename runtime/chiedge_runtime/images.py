@@ -15,6 +15,18 @@ from numpy.typing import NDArray
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.files import replacing
 
+IMAGE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".pgm",
+    ".ppm",
+}
 MAX_PIXELS = 2**27
 TOO_MANY_PIXELS = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
 # No accepted format needs more than four 16-bit channels for a pixel.
@@ -22,6 +34,12 @@ MAX_FILE_BYTES = 8 * MAX_PIXELS
 
 # OpenCV compares each header with this before it allocates. It reads the variable as it loads.
 os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(MAX_PIXELS)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The folder's image files in the order of their names, without hidden ones."""
+    files = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
 
 
 def read_image(path: Path, *, obey_exif: bool = True) -> NDArray[np.uint8]:

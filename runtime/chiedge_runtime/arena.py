@@ -1,0 +1,79 @@
+"""One block of memory for all working buffers, laid out before any frame is seen."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_runtime.kernels.tables import U8
+
+ALIGNMENT = 64
+UNITS = {"": 1, "b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 1e3, "mb": 1e6, "gb": 1e9}
+
+
+class Buffer(NamedTuple):
+    """A size and a lifetime. Buffers of the scan and of scoring are never in use together."""
+
+    name: str
+    dtype: DTypeLike
+    length: int
+    lifetime: Literal["frame", "scan", "score"]
+    worker: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.length * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """The arena's buffers, and the bytes that are held outside it, by name."""
+
+    buffers: tuple[Buffer, ...]
+    held: dict[str, int]
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Buffers that last the whole frame come first; the two phases share what follows."""
+        sizes = [-(-buffer.nbytes // ALIGNMENT) * ALIGNMENT for buffer in self.buffers]
+        shared = sum(s for s, b in zip(sizes, self.buffers, strict=True) if b.lifetime == "frame")
+        ends, offsets = {"frame": 0, "scan": shared, "score": shared}, []
+        for size, buffer in zip(sizes, self.buffers, strict=True):
+            offsets.append(ends[buffer.lifetime])
+            ends[buffer.lifetime] += size
+        return offsets
+
+    @cached_property
+    def arena_bytes(self) -> int:
+        ends = (at + buffer.nbytes for at, buffer in zip(self.offsets, self.buffers, strict=True))
+        return max(ends) + ALIGNMENT
+
+    @property
+    def total_bytes(self) -> int:
+        return self.arena_bytes + sum(self.held.values())
+
+    def carve(self, arena: U8, worker: int) -> dict[str, NDArray[Any]]:
+        """A worker's buffers, and the shared ones, as views of `arena`."""
+        skew = -arena.ctypes.data % ALIGNMENT
+        return {
+            buffer.name: np.ndarray(buffer.length, buffer.dtype, arena, skew + at)
+            for at, buffer in zip(self.offsets, self.buffers, strict=True)
+            if buffer.worker == worker or buffer.lifetime == "frame"
+        }
+
+
+def parse_bytes(size: int | str) -> int:
+    """A number of bytes, from one or from text such as "16MiB" or "1.5 MB"."""
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", str(size).lower())
+    if not match or match[2] not in UNITS:
+        raise ChiedgeError(f"{size!r} is not an amount of memory: write it like 16MiB or 500KB")
+    return int(float(match[1]) * UNITS[match[2]])
+
+
+def format_bytes(size: int) -> str:
+    """In MiB, rounded up, so that the text is enough as a budget."""
+    return f"{-(-size * 100 // 2**20) / 100:.2f}MiB"

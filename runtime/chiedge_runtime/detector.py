@@ -1,0 +1,189 @@
+"""The detector that users call."""
+
+import math
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chiedge_runtime.arena import MemoryPlan, parse_bytes
+from chiedge_runtime.decide import Decider, corrected
+from chiedge_runtime.detections import Detections
+from chiedge_runtime.engine import Engine
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_runtime.frame import check_frame_size
+from chiedge_runtime.manifest import MAX_SIDE
+from chiedge_runtime.model import Model
+from chiedge_runtime.model_file import read_model
+from chiedge_runtime.scales import SizeLimits, smallest_findable
+
+MAX_THREADS = 64
+STAGES = ("pyramid", "tiles", "filter", "candidates", "describe", "score", "suppress")
+
+
+def _check_number(name: str, value: Any, low: float, high: float, kinds: Any = int | float) -> None:
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not (isinstance(plain, kinds) and low <= plain <= high):
+        kind = "a whole number" if kinds is int else "a number"
+        raise ChiedgeError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}")
+
+
+class Detector:
+    """Finds objects in images.
+
+    Threads may share a detector; they take turns. For frames in parallel, give each its own.
+
+    Args:
+        model: the path of a `.chiedge` file.
+        threads: how many share the work of one frame. The detections are the same.
+        memory_budget: bytes, or text such as "16MiB", for all that the detector holds. A tight
+            budget costs time, never detections. One that is too small is refused.
+        max_frame: the (width, height) that no frame will exceed. Memory is then planned at once,
+            and not at the first frame.
+        min_size, max_size: the longer side, in pixels, of the smallest and the largest objects to
+            look for. By default they follow the training boxes.
+
+    Attributes:
+        class_names: what a `class_id` stands for.
+        windows, candidates: how many the first and the second stage scored in the last frame.
+        spans: the last frame's (stage, thread, start, end), in `time.perf_counter` seconds.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | Model,
+        threads: int = 1,
+        memory_budget: int | str | None = None,
+        max_frame: tuple[int, int] | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+    ) -> None:
+        _check_number("threads", threads, 1, MAX_THREADS, int)
+        budget = None if memory_budget is None else parse_bytes(memory_budget)
+        if not isinstance(model, Model | str | os.PathLike):
+            raise ChiedgeError(f"the model must be a path, not {type(model).__name__}")
+        self.model = model = model if isinstance(model, Model) else read_model(Path(model))
+        manifest = model.manifest
+        if min_size is not None:
+            least = min(smallest_findable(manifest, each) for each in manifest.classes)
+            _check_number("min_size", min_size, math.floor(least), 2 * MAX_SIDE)
+        if max_size is not None:
+            _check_number("max_size", max_size, min_size or 1, math.inf)
+        self.class_names = manifest.class_names
+        self._decider = Decider(manifest)
+        self._engine = Engine(
+            manifest,
+            model.arrays,
+            threads=int(threads),
+            limits=SizeLimits(min_size, max_size),
+            budget=budget,
+            footprint=model.scorer.footprint,
+        )
+        self._lock = threading.Lock()
+        self._max_frame = max_frame
+        self.windows = self.candidates = 0
+        self.spans: list[tuple[str, int, float, float]] = []
+        if max_frame is not None:
+            if np.shape(max_frame) != (2,) or np.asarray(max_frame).dtype.kind not in "iu":
+                raise ChiedgeError(
+                    f"max_frame must be (width, height) in pixels, not {max_frame!r}"
+                )
+            check_frame_size(*max_frame)
+            self._engine.prepare(*map(int, max_frame))
+
+    def detect(
+        self, image: Any, min_confidence: float | None = None, regions: Any = None
+    ) -> Detections:
+        """The objects in `image`, most confident first.
+
+        Args:
+            image: a uint8 array, (height, width) grey or (height, width, 3 or 4) BGR, any strides.
+            min_confidence: 0 to 1. By default each class has its own calibrated threshold.
+            regions: (k, 4) xyxy pixels. Only windows that are centred in one of them are scanned.
+        """
+        if min_confidence is not None:
+            _check_number("min_confidence", min_confidence, 0, 1)
+        areas = None if regions is None else _as_areas(regions)
+        self._check_fits(image)
+        engine, decider = self._engine, self._decider
+        with self._lock:
+            try:
+                engine.load(image)
+                candidates = engine.propose(areas)
+                outputs = engine.rescore(candidates, self.model.scorer.score)
+            finally:
+                engine.unload()
+            start, views = time.perf_counter(), candidates.places[:, 0]
+            frame = np.array(image.shape[1::-1] * 2, np.float32)
+            found = Detections(
+                corrected(candidates.boxes, outputs[:, 1:], frame),
+                decider.confidence(views, candidates.scores, outputs[:, 0]),
+                decider.labels[views],
+            )
+            found, _ = decider.suppress(found)
+            least = decider.thresholds[found.class_id] if min_confidence is None else min_confidence
+            whole = (found.xyxy[:, 2:] > found.xyxy[:, :2]).all(1)
+            found = found[whole & (found.confidence >= least)]
+
+            engine.workers[0].spans.append(("suppress", start, time.perf_counter()))
+            self.windows, self.candidates = candidates.windows, len(views)
+            self.spans = [
+                (stage, thread, begin, end)
+                for thread, worker in enumerate(engine.workers)
+                for stage, begin, end in worker.spans
+            ]
+        return found
+
+    def _check_fits(self, image: Any) -> None:
+        if self._max_frame is None or not isinstance(image, np.ndarray) or image.ndim < 2:
+            return
+        (height, width), (most_width, most_height) = image.shape[:2], self._max_frame
+        if width > most_width or height > most_height:
+            raise ChiedgeError(
+                f"the frame is {width}×{height}, but max_frame is {most_width}×{most_height}"
+            )
+
+    def merge(self, *results: Detections) -> Detections:
+        """Several results for one frame as one, without duplicates."""
+        every = (Detections.empty(), *results)
+        joined = Detections(
+            np.concatenate([each.xyxy for each in every], dtype=np.float32),
+            np.concatenate([each.confidence for each in every], dtype=np.float32),
+            np.concatenate([each.class_id for each in every], dtype=np.int32),
+        )
+        if not np.isin(joined.class_id, range(len(self.class_names))).all():
+            raise ChiedgeError("these detections have classes that this model does not")
+        return self._decider.suppress(joined, vote=False)[0]
+
+    @property
+    def memory_plan(self) -> MemoryPlan | None:
+        """What the detector holds, buffer by buffer; None until it knows a frame size."""
+        return None if self._engine.size is None else self._engine.plan.memory
+
+    @property
+    def size_range(self) -> tuple[float, float]:
+        """The smallest and the largest object that it looks for at the present frame size."""
+        manifest, size = self.model.manifest, self._engine.size
+        zoom = 1 if size is None else math.sqrt(size[0] * size[1]) / manifest.frame_size
+        ranges = [self._engine.limits.of(each, zoom) for each in manifest.classes]
+        return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+    @property
+    def stage_seconds(self) -> dict[str, float]:
+        """The time that each stage of the last frame took, summed over threads."""
+        seconds = dict.fromkeys(STAGES, 0.0)
+        for stage, _, start, end in self.spans:
+            seconds[stage] += end - start
+        return seconds
+
+
+def _as_areas(regions: Any) -> Any:
+    areas = np.asarray(regions)
+    if areas.size == 0:
+        return np.empty((0, 4), np.int64)
+    if areas.shape[1:] != (4,) or areas.dtype.kind not in "iuf" or not np.isfinite(areas).all():
+        raise ChiedgeError("regions must be rows of four numbers: left, top, right and bottom")
+    return np.rint(areas.astype(np.float64).clip(0, MAX_SIDE)).astype(np.int64)

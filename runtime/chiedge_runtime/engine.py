@@ -1,0 +1,191 @@
+"""The numba half of a detector: a frame in, candidate boxes and their descriptors out.
+
+Training drives this same class, so its features are the device's.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from chiedge_runtime.frame import flatten
+from chiedge_runtime.kernels import bind, tables
+from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.plan import Footprint, Plan, Region, make_plan
+from chiedge_runtime.regions import restrict
+from chiedge_runtime.scales import Scales, SizeLimits
+from chiedge_runtime.weights import Arrays, KernelWeights
+from chiedge_runtime.worker import Worker
+
+Job = TypeVar("Job")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The first stage's best windows, class by class. They last until the next frame.
+
+    Attributes:
+        boxes: (n, 4) xyxy. They may reach outside the frame.
+        places: (n, 4) view, level, column and row.
+        scores: (n,) of the linear filters.
+        starts: class c has rows [starts[c], starts[c + 1]).
+        windows: how many were scanned.
+    """
+
+    boxes: tables.F32
+    places: tables.I32
+    scores: tables.F32
+    starts: list[int]
+    windows: int
+
+    def of(self, label: int) -> slice:
+        return slice(self.starts[label], self.starts[label + 1])
+
+
+class Engine:
+    """Holds one frame at a time, so it is for one caller at a time."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        arrays: Arrays,
+        *,
+        threads: int = 1,
+        limits: SizeLimits | None = None,
+        budget: int | None = None,
+        footprint: Footprint | None = None,
+    ) -> None:
+        self.manifest, self.limits = manifest, limits or SizeLimits()
+        self._weights = KernelWeights.arrange(manifest, arrays)
+        fixed, per_box = footprint or Footprint({})
+        self.footprint = Footprint({"filters and words": self._weights.nbytes, **fixed}, per_box)
+        self._threads, self._budget = threads, budget
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "chiedge")
+        self._frames = np.zeros(1, tables.FRAME)
+        self._arena = self._pixels = np.empty(0, np.uint8)
+        self.size: tuple[int, int] | None = None
+        self.workers: list[Worker] = []
+
+    def prepare(self, width: int, height: int) -> Plan:
+        """Lay out the arena for frames of this size. It is replaced only if it does not suit."""
+        if self.size == (width, height):
+            return self.plan
+        scales = Scales.choose(self.manifest, self._weights.views, self.limits, width, height)
+        plan = make_plan(self.manifest, scales, self._threads, self.footprint, self._budget)
+        memory = plan.memory
+        spare = float("inf") if self._budget is None else self._budget - memory.total_bytes
+        if not 0 <= len(self._arena) - memory.arena_bytes <= spare:
+            self._release()
+            self._arena = np.zeros(memory.arena_bytes, np.uint8)
+        buffers = [memory.carve(self._arena, worker) for worker in range(self._threads)]
+        self._shared = shared = buffers[0]
+        self._heaps = shared["heaps"].reshape(self._threads, -1)
+        self.workers = [
+            Worker(plan, self._weights, self._frames, own, heaps)
+            for own, heaps in zip(buffers, self._heaps, strict=True)
+        ]
+        self._bound = {
+            "build": bind("build_pyramid", self._frames, scales.mips, shared["pyramid"]),
+            "choose": bind(
+                "choose_candidates",
+                scales.views,
+                *(shared[name] for name in ("heaps", "boxes", "places", "filter scores")),
+                *(scales.levels, self._threads),
+            ),
+        }
+        self.plan, self.size = plan, (width, height)
+        return plan
+
+    def _release(self) -> None:
+        """Drop every view of the arena, so that two arenas are never held at once."""
+        self.size, self.workers, self._shared, self._bound = None, [], {}, {}
+        self._arena, self._heaps = np.empty(0, np.uint8), np.empty((0, 0), np.int64)
+
+    def load(self, image: Any) -> None:
+        """Take a grey, BGR or BGRA frame. It must stay unchanged until `unload` or the next one."""
+        start = time.perf_counter()
+        self._pixels, self._frames[0] = flatten(image)
+        self.prepare(image.shape[1], image.shape[0])
+        self._bound["build"](self._pixels)
+        for worker in self.workers:
+            worker.spans.clear()
+        self.workers[0].spans.append(("pyramid", start, time.perf_counter()))
+
+    def unload(self) -> None:
+        self._pixels = np.empty(0, np.uint8)
+
+    def _share(self, work: Callable[[Worker, Job], int], jobs: Sequence[Job]) -> int:
+        """Let the workers take jobs until none is left. Returns the sum of the results."""
+        queue = iter(jobs)
+
+        def drain(worker: Worker) -> int:
+            return sum(work(worker, job) for job in queue)
+
+        others = [self._pool.submit(drain, worker) for worker in self.workers[1 : len(jobs)]]
+        try:
+            return drain(self.workers[0]) + sum(other.result() for other in others)
+        except BaseException:
+            wait(others)  # nothing may still write to the arena when the next frame comes
+            raise
+
+    def propose(self, areas: tables.I64 | None = None) -> Candidates:
+        """Scan the frame, or only the windows centred in the (k, 4) xyxy `areas`."""
+        regions: list[Region] = self.plan.regions
+        if areas is not None:
+            regions = restrict(regions, areas, self.workers[0].tile_bytes)
+        self._heaps[:] = 0
+        self._heaps[:, 0] = self.plan.peaks
+        windows = self._share(Worker.scan, regions)
+
+        start, starts, overlap = time.perf_counter(), [0], self.manifest.candidate_overlap
+        for label, each in enumerate(self.manifest.classes):
+            starts.append(
+                self._bound["choose"](label, each.candidates, each.sure, overlap, starts[-1])
+            )
+        count, shared = starts[-1], self._shared
+        self.workers[0].spans.append(("candidates", start, time.perf_counter()))
+        return Candidates(
+            shared["boxes"][: 4 * count].reshape(-1, 4),
+            shared["places"][: 4 * count].reshape(-1, 4),
+            shared["filter scores"][:count],
+            starts,
+            windows,
+        )
+
+    def describe(self, label: int, boxes: tables.F32) -> tables.U8:
+        """The (n, length) descriptors of any (n, 4) xyxy boxes of the frame, in a new array."""
+        flat = np.array(boxes, np.float32).ravel()
+        out = np.empty((len(boxes), self.manifest.descriptor_length(label)), np.uint8)
+        for first in range(0, len(boxes), self.plan.batch):
+            last = min(first + self.plan.batch, len(boxes))
+            out[first:last] = self.workers[0].describe(self._pixels, label, flat, first, last)
+        return out
+
+    def rescore(
+        self, candidates: Candidates, score: Callable[[int, tables.U8, tables.F32], None]
+    ) -> tables.F32:
+        """The (n, 5) outputs of `score(label, descriptors, out)` for all candidates."""
+        outputs = self._shared["second stage"][: 5 * len(candidates.scores)].reshape(-1, 5)
+        batch = max(1, min(self.plan.batch, -(-len(outputs) // self._threads)))
+        starts = candidates.starts
+
+        def work(worker: Worker, job: tuple[int, int]) -> int:
+            label, first = job
+            last, start = min(first + batch, starts[label + 1]), time.perf_counter()
+            descriptors = worker.describe(self._pixels, label, self._shared["boxes"], first, last)
+            described = time.perf_counter()
+            score(label, descriptors, outputs[first:last])
+            worker.spans += (
+                ("describe", start, described),
+                ("score", described, time.perf_counter()),
+            )
+            return 0
+
+        labels = range(len(starts) - 1)
+        self._share(
+            work, [(c, at) for c in labels for at in range(starts[c], starts[c + 1], batch)]
+        )
+        return outputs

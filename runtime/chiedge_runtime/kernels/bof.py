@@ -1,0 +1,124 @@
+"""Bag of features: dense multi-scale SIFT, visual words and a spatial pyramid (section 3.1).
+
+A SIFT descriptor is 4 × 4 cells of 8 orientations. We take the square root of each cell once, for
+all the descriptors that share it (RootSIFT). Words have unit length, so the nearest word is the one
+with the largest dot product, and descriptors need no normalising.
+
+A word is found in two steps of 16 dot products each: the nearest of 16 coarse centres, then the
+nearest of the 16 words on that centre's shortlist.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from chiedge_runtime.kernels.dot import dot4
+from chiedge_runtime.kernels.hog import band_sum
+from chiedge_runtime.kernels.jit import kernel
+from chiedge_runtime.kernels.simd import (
+    cast,
+    every,
+    largest,
+    load,
+    peek,
+    poke,
+    repeat,
+    sqrt,
+    store,
+    zeros,
+)
+from chiedge_runtime.kernels.tables import (
+    BINS,
+    F32,
+    FULL,
+    I8,
+    I32,
+    SHORTLIST,
+    SIFT_LENGTH,
+    U8,
+    U16,
+)
+
+TABLE = SHORTLIST * SIFT_LENGTH
+FLAT = 16 * FULL * 6  # a best dot product below this is a patch without texture: word 0
+
+
+@kernel
+def _root_cells(
+    integral: U16, width: int, height: int, size: int, step: int, cells: U8, start: int
+) -> int:
+    """8 orientations for the cell of `size` pixels at every `step`. Returns the cells in a row."""
+    span, columns = (width + 1) * BINS, (width - size) // step + 1
+    gain = np.float32(FULL * FULL / (255 * size * size + size * size))
+    for row in range((height - size) // step + 1):
+        top, bottom = row * step * span, (row * step + size) * span
+        for column in range(columns):
+            sums = band_sum(integral, top, bottom, column * step + size)
+            sums = sums - band_sum(integral, top, bottom, column * step)
+            eight = cast(every(sums, 2, 0) + every(sums, 2, 1), np.float32)
+            at = start + (row * columns + column) * 8
+            store(cells, at, cast(sqrt(eight * gain) + 0.5, np.uint8))
+    return columns
+
+
+@kernel
+def _nearest(cells: U8, corner: int, across: int, down: int, codebook: I8, table: int) -> Any:
+    """16 × the best dot product with the 16 words of `table`, plus that word's place in it.
+
+    The table holds four values of each word in turn, so a lane sums one word and nothing is added
+    across lanes. Two sums are kept, so that each instruction need not wait for the last.
+    """
+    low, high = zeros(np.int32, SHORTLIST), zeros(np.int32, SHORTLIST)
+    for row in range(4):
+        for column in range(4):
+            cell = corner + row * down + column * across
+            at = table * TABLE + (4 * row + column) * 128
+            low = dot4(low, repeat(load(cells, cell, 4), 16), load(codebook, at, 64))
+            high = dot4(high, repeat(load(cells, cell + 4, 4), 16), load(codebook, at + 64, 64))
+    places = cast(load(codebook, len(codebook) - SHORTLIST, SHORTLIST), np.int32)
+    return largest((low + high) * SHORTLIST + places)
+
+
+@kernel
+def pyramid_cells(levels: int) -> int:
+    return ((1 << 2 * levels) - 1) // 3
+
+
+@kernel
+def count_words(
+    integral: U16, patch: Any, codebook: I8, shortlists: I32, cells: U8, best: I32, counts: F32
+) -> None:
+    """The patch's word histograms, the finest level of the pyramid first, `patch.words` apart."""
+    width, height = patch.columns * patch.cell, patch.rows * patch.cell
+    side, words = 1 << patch.pyramid_levels - 1, patch.words
+    for at in range(0, pyramid_cells(patch.pyramid_levels) * words, 16):
+        store(counts, at, zeros(np.float32, 16))
+    for scale in range(patch.sift_scales):
+        size = patch.sift_smallest + scale * patch.sift_growth
+        start = scale * (len(cells) // patch.sift_scales)
+        stride = _root_cells(integral, width, height, size, patch.sift_step, cells, start) * 8
+        apart = size // patch.sift_step
+        columns = (width - 4 * size) // patch.sift_step + 1
+        rows = (height - 4 * size) // patch.sift_step + 1
+        for row in range(rows):
+            # Each step runs along the whole row, so the CPU can overlap neighbouring descriptors.
+            for column in range(columns):
+                corner = start + row * stride + column * 8
+                poke(best, column, _nearest(cells, corner, apart * 8, apart * stride, codebook, 0))
+            band = (2 * row + 1) * side // (2 * rows) * side
+            for column in range(columns):
+                corner, centre = start + row * stride + column * 8, peek(best, column) % SHORTLIST
+                found = _nearest(cells, corner, apart * 8, apart * stride, codebook, 1 + centre)
+                word = peek(shortlists, centre * SHORTLIST + found % SHORTLIST)
+                tile = band + np.uint32((2 * column + 1) * side) // np.uint32(2 * columns)
+                at = np.int64(tile) * words + (word if found >= FLAT * SHORTLIST else 0)
+                poke(counts, at, peek(counts, at) + 1)
+    finer = 0
+    while side > 1:
+        coarser = finer + side * side * words
+        for tile in range(side * side):
+            parent = coarser + (tile // side // 2 * (side // 2) + tile % side // 2) * words
+            for word in range(words):
+                child = peek(counts, finer + tile * words + word)
+                poke(counts, parent + word, peek(counts, parent + word) + child)
+        finer, side = coarser, side // 2

@@ -1,0 +1,108 @@
+"""The grey pyramid, and sampling rows from it."""
+
+from typing import Any
+
+import numpy as np
+
+from chiedge_runtime.kernels.jit import kernel
+from chiedge_runtime.kernels.simd import cast, every, load, peek, poke, store
+from chiedge_runtime.kernels.tables import I32, U8, U16, Frames, Mips, ReadOnlyU8
+
+BLUE, GREEN, RED = 29, 150, 77  # BT.601 luma, in 256ths
+
+
+@kernel
+def _luma(lanes: Any, size: Any) -> Any:
+    blue = cast(every(lanes, size, 0), np.uint16) * BLUE
+    green = cast(every(lanes, size, 1), np.uint16) * GREEN
+    red = cast(every(lanes, size, 2), np.uint16) * RED
+    return cast((blue + green + red + 128) >> 8, np.uint8)
+
+
+@kernel
+def _grey_row(pixels: ReadOnlyU8, frame: Any, y: int, width: int, out: U8, start: int) -> None:
+    source, done = frame.origin + y * frame.row, 0
+    if frame.pixel == 3 and frame.channel == 1:
+        while done + 32 <= width:
+            store(out, start + done, _luma(load(pixels, source + 3 * done, 96), 3))
+            done += 32
+    elif frame.pixel == 4 and frame.channel == 1:
+        while done + 32 < width:  # the last pixel's fourth byte may not be the caller's
+            store(out, start + done, _luma(load(pixels, source + 4 * done, 128), 4))
+            done += 32
+    elif frame.pixel == 1 and frame.channel == 0:
+        while done + 32 <= width:
+            store(out, start + done, load(pixels, source + done, 32))
+            done += 32
+    for x in range(done, width):
+        at = source + x * frame.pixel
+        luma = BLUE * peek(pixels, at) + GREEN * peek(pixels, at + frame.channel)
+        poke(out, start + x, (luma + RED * peek(pixels, at + 2 * frame.channel) + 128) >> 8)
+
+
+@kernel
+def _halve_row(pyramid: U8, large: Any, small: Any, y: int) -> None:
+    upper = large.start + 2 * y * large.width
+    lower = large.start + min(2 * y + 1, large.height - 1) * large.width
+    out, done = small.start + y * small.width, 0
+    while 2 * done + 32 <= large.width:
+        both = cast(load(pyramid, upper + 2 * done, 32), np.uint16)
+        both = both + cast(load(pyramid, lower + 2 * done, 32), np.uint16)
+        store(pyramid, out + done, cast((every(both, 2, 0) + every(both, 2, 1) + 2) >> 2, np.uint8))
+        done += 16
+    for x in range(done, small.width):
+        right = min(2 * x + 1, large.width - 1)
+        four = peek(pyramid, upper + 2 * x) + peek(pyramid, upper + right)
+        four += peek(pyramid, lower + 2 * x) + peek(pyramid, lower + right)
+        poke(pyramid, out + x, (np.int64(four) + 2) >> 2)
+
+
+def build_pyramid(frames: Frames, mips: Mips, pyramid: U8, pixels: ReadOnlyU8) -> int:
+    """Fill `pyramid` with the frame in grey, then with each image's 2 × 2 means."""
+    full = mips[0]
+    for y in range(full.height):
+        _grey_row(pixels, frames[0], y, full.width, pyramid, y * full.width)
+    for index in range(1, len(mips)):
+        for y in range(mips[index].height):
+            _halve_row(pyramid, mips[index - 1], mips[index], y)
+    return 0
+
+
+@kernel
+def place_taps(first: int, step: int, count: int, size: int, taps: I32) -> None:
+    """Where `count` samples fall in a row of `size` pixels, clamped to it, in 256ths of a pixel.
+
+    `first` and `step` are in 65536ths.
+    """
+    for x in range(count):
+        poke(taps, x, min(max((first + x * step) >> 8, 0), (size - 1) << 8))
+
+
+@kernel
+def sample_row(
+    pyramid: U8, mip: Any, y: int, taps: I32, count: int, blend: U16, out: U8, start: int
+) -> None:
+    """Bilinear samples at `taps` along the row at `y` 65536ths of a pixel."""
+    y = min(max(y >> 8, 0), (mip.height - 1) << 8)
+    upper = mip.start + (y >> 8) * mip.width
+    lower = mip.start + min((y >> 8) + 1, mip.height - 1) * mip.width
+    left, right = peek(taps, 0) >> 8, (peek(taps, count - 1) >> 8) + 2
+    # The two rows are blended as vectors, which leaves one short scalar step for each sample.
+    for x in range(left, right, 16):
+        above = cast(load(pyramid, upper + x, 16), np.uint16) * (256 - (y & 255))
+        store(blend, x - left, above + cast(load(pyramid, lower + x, 16), np.uint16) * (y & 255))
+    for x in range(count):
+        tap = np.int64(peek(taps, x))
+        near = np.int64(peek(blend, (tap >> 8) - left))
+        far = np.int64(peek(blend, (tap >> 8) - left + 1))
+        poke(out, start + x, ((near << 8) + (far - near) * (tap & 255) + 32768) >> 16)
+
+
+@kernel
+def copy_row(pyramid: U8, mip: Any, y: int, left: int, count: int, out: U8, start: int) -> None:
+    """`count` pixels from (left, y) on. One pixel past any edge repeats the edge."""
+    row = mip.start + min(max(y, 0), mip.height - 1) * mip.width
+    for x in range(1, count - 1, 32):
+        store(out, start + x, load(pyramid, row + left + x, 32))
+    poke(out, start, peek(pyramid, row + max(left, 0)))
+    poke(out, start + count - 1, peek(pyramid, row + min(left + count - 1, mip.width - 1)))

@@ -1,0 +1,114 @@
+"""Which scales of a frame are scanned, and by which views."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from chiedge_runtime.kernels import tables
+from chiedge_runtime.kernels.tables import UNIT
+from chiedge_runtime.manifest import Manifest, ObjectClass
+
+FINEST_OCTAVE = -2  # enlarging a frame more than four times finds nothing more
+MAX_CELLS_ACROSS = 32000  # what a peak's key has room for
+
+
+@dataclass(frozen=True)
+class SizeLimits:
+    """The caller's smallest and largest object, where they replace the model's."""
+
+    smallest: float | None = None
+    largest: float | None = None
+
+    def of(self, each: ObjectClass, zoom: float) -> tuple[float, float]:
+        """The sizes to scan in a frame `zoom` times as large as the training images.
+
+        Such a frame may show the same scene at another resolution, or more or less of the scene at
+        the same one, so the range grows to cover both.
+        """
+        low = each.min_size * min(zoom, 1) if self.smallest is None else self.smallest
+        high = each.max_size * max(zoom, 1) if self.largest is None else self.largest
+        if self.largest is None:
+            high = max(high, 2 * low)
+        if self.smallest is None:
+            low = min(low, high / 2)
+        return low, high
+
+
+def smallest_findable(manifest: Manifest, each: ObjectClass) -> float:
+    """The size below which no setting finds an object of the class."""
+    cells = min(max(view.box_cells) for view in each.views)
+    return cells * manifest.finest_cell * 2.0**FINEST_OCTAVE
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The pyramid of one frame size.
+
+    Attributes:
+        views: the view table, with each view's first and last level.
+        octaves: the [first, last) levels of each octave, finest first.
+    """
+
+    width: int
+    height: int
+    mips: tables.Mips
+    levels: tables.Levels
+    views: tables.Views
+    octaves: list[tuple[int, int]]
+
+    @classmethod
+    def choose(
+        cls, manifest: Manifest, views: tables.Views, limits: SizeLimits, width: int, height: int
+    ) -> Self:
+        """Step k has cells of finest_cell × 2 ** (k / levels_per_octave) pixels, in any frame."""
+        per_octave = manifest.levels_per_octave
+        zoom = math.sqrt(width * height) / manifest.frame_size
+        sizes = np.array([limits.of(each, zoom) for each in manifest.classes])[views["label"]]
+        across, down = (views[axis] + 1 - 2 * views["margin"] for axis in ("columns", "rows"))
+
+        def step_of(cell: "np.ndarray") -> tables.I64:
+            return np.rint(per_octave * np.log2(cell / manifest.finest_cell)).astype(np.int64)
+
+        fits = np.minimum(
+            width / (views["columns"] + 1 - 2 * views["overhang_x"]).clip(across / 1.3),
+            height / (views["rows"] + 1 - 2 * views["overhang_y"]).clip(down / 1.3),
+        )
+        first = step_of(
+            (sizes[:, 0] / np.maximum(across, down)).clip(max(width, height) / MAX_CELLS_ACROSS * 2)
+        ).clip(FINEST_OCTAVE * per_octave)
+        last = step_of(np.minimum(sizes[:, 1] / np.maximum(across, down), fits))
+        used = first <= last
+        steps = np.arange(first[used].min(), last[used].max() + 1) if used.any() else first[:0]
+
+        levels = np.zeros(len(steps), tables.LEVEL)
+        levels["octave"] = steps // per_octave
+        levels["cell"] = np.rint(
+            UNIT * manifest.finest_cell * 2 ** (steps % per_octave / per_octave)
+        )
+        views = views.copy()
+        origin = steps[0] if len(steps) else 0
+        views["first_level"], views["last_level"] = first - origin, last - origin
+        cuts = [0, *(np.flatnonzero(np.diff(levels["octave"])) + 1).tolist(), len(steps)]
+        octaves = [(a, b) for a, b in zip(cuts, cuts[1:], strict=False) if a < b]
+        return cls(width, height, _mips(width, height), levels, views, octaves)
+
+    @property
+    def cells(self) -> "np.ndarray":
+        """Each level's cell, in frame pixels."""
+        cells: np.ndarray = self.levels["cell"] / UNIT * 2.0 ** self.levels["octave"]
+        return cells
+
+    @property
+    def pyramid_bytes(self) -> int:
+        return int((self.mips["width"] * self.mips["height"]).sum())
+
+
+def _mips(width: int, height: int) -> tables.Mips:
+    rows, start = [(0, width, height)], 0
+    while max(width, height) > 1:
+        start += width * height
+        width, height = (width + 1) // 2, (height + 1) // 2
+        rows.append((start, width, height))
+    return np.array(rows, tables.MIP)

@@ -1,0 +1,97 @@
+"""One thread's share of the arena, with the kernels bound to it."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_runtime.kernels import bind, tables
+from chiedge_runtime.kernels.tables import BINS
+from chiedge_runtime.plan import Plan, Region
+from chiedge_runtime.weights import KernelWeights
+
+
+class Worker:
+    """Scans regions and describes boxes of the frame that is in the pyramid.
+
+    Attributes:
+        spans: (stage, start, end) in `time.perf_counter` seconds, since it was last cleared.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        weights: KernelWeights,
+        frames: tables.Frames,
+        buffers: dict[str, NDArray[Any]],
+        heaps: tables.I64,
+    ) -> None:
+        scales = plan.scales
+        self.buffers = buffers
+        self.spans: list[tuple[str, float, float]] = []
+        self._lengths: list[int] = weights.patches["length"].tolist()
+        self._views, self._tiles = scales.views, buffers["scan tiles"]
+        self._maps = np.zeros(len(scales.levels), tables.TILE_MAP)
+        shared, rows = (scales.mips, buffers["pyramid"]), ("taps", "blend", "rows", "polar")
+        where = self._maps, scales.levels
+        self._frame_region = bind("frame_region", scales.mips, scales.views, *where)
+        self._map_tiles = bind(
+            "map_tiles",
+            *shared,
+            weights.votes,
+            *(buffers[f"scan {name}"] for name in (*rows, "integral", "tiles")),
+            *where,
+        )
+        self._scan_region = bind(
+            "scan_region",
+            *(scales.mips, scales.views, weights.filters),
+            *(self._tiles, buffers["scan scores"], heaps),
+            *where,
+        )
+        self._describe = bind(
+            "describe_boxes",
+            frames,
+            *shared,
+            *(
+                weights.patches,
+                weights.votes,
+                weights.codebook,
+                weights.shortlists,
+                weights.palette,
+            ),
+            *(
+                buffers[f"patch {name}"]
+                for name in (*rows, "integral", "cells", "values", "counts")
+            ),
+            buffers["patch descriptors"],
+        )
+
+    def tile_bytes(self, region: Region) -> int:
+        """A measure of the work of scanning `region`."""
+        return self._frame_region(*region)
+
+    def scan(self, region: Region) -> int:
+        """Offer this worker's heaps the region's peaks. Returns the number of windows."""
+        start = time.perf_counter()
+        self._frame_region(*region)
+        self._map_tiles(region.first, region.last)
+        mapped = time.perf_counter()
+        windows = self._scan_region(*region)
+        self.spans += ("tiles", start, mapped), ("filter", mapped, time.perf_counter())
+        return windows
+
+    def window(self, view: int, level: int, column: int, row: int) -> tables.U8:
+        """The (rows, columns, 16) tiles that the scan sees in one window. The next call reuses them."""
+        columns, rows = self._views["columns"][view], self._views["rows"][view]
+        self._maps[level] = column, row, columns, rows, 0, 0
+        self._map_tiles(level, level + 1)
+        return self._tiles[: rows * columns * BINS].reshape(rows, columns, BINS)
+
+    def describe(
+        self, pixels: tables.U8, label: int, boxes: tables.F32, first: int, last: int
+    ) -> tables.U8:
+        """The descriptors of at most one batch of flat xyxy `boxes`. The next call reuses them."""
+        self._describe(boxes, pixels, label, first, last)
+        shape = last - first, self._lengths[label]
+        return self.buffers["patch descriptors"][: shape[0] * shape[1]].reshape(shape)
