@@ -1,0 +1,153 @@
+"""Fitting a manifest's probabilities, suppression, candidates and thresholds to held-back scores."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_calibration.average_precision import Curve, curves, mean_ap
+from chiedge_calibration.matching import IGNORED, Truth, match
+from chiedge_calibration.probability import fit_probability
+from chiedge_runtime.decide import Decider, corrected
+from chiedge_runtime.detections import Detections
+from chiedge_runtime.kernels.tables import F32, I32
+from chiedge_runtime.manifest import Manifest, with_fields
+
+# The first choice of each stands unless another gains more than this much AP.
+WORTH_CHANGING = 0.003
+CLASS_CHOICES = {"overlap": (0.4, 0.3, 0.5), "nesting": (1.0, 0.85, 0.7)}
+SHARED_CHOICES = {"vote_overlap": (0.6, 1.0, 0.5), "between_classes": (1.0, 0.7, 0.5)}
+CANDIDATE_CHOICES = (8, 12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 150, 200)
+
+
+class Frame(Truth, Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Candidates, in the order of their images, with both stages' outputs.
+
+    Attributes:
+        rank: by filter score, among the image's candidates of the class.
+        outputs: (n, 5) the SVM's score and the shifts of the box.
+    """
+
+    image: I32
+    view: I32
+    rank: I32
+    boxes: F32
+    filtered: F32
+    outputs: F32
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Scored":
+        return Scored(*(column[rows] for column in vars(self).values()))
+
+    @staticmethod
+    def join(parts: Sequence["Scored"]) -> "Scored":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        joined = Scored(*(np.concatenate(column) for column in columns))
+        return joined[np.argsort(joined.image, kind="stable")]
+
+
+def _decide(
+    manifest: Manifest, scored: Scored, frames: Sequence[Frame]
+) -> tuple[list[Detections], list[Scored]]:
+    """What a detector with this manifest would report in each image, and from which candidates."""
+    decider = Decider(manifest)
+    label = decider.labels[scored.view]
+    limits = np.array([(each.candidates, each.sure) for each in manifest.classes])[label]
+    scored = scored[(scored.rank < limits[:, 0]) | (scored.filtered > limits[:, 1])]
+    sizes = np.array([(each.width, each.height) * 2 for each in frames], np.float32)
+    every = Detections(
+        corrected(scored.boxes, scored.outputs[:, 1:], sizes[scored.image]),
+        decider.confidence(scored.view, scored.filtered, scored.outputs[:, 0]),
+        decider.labels[scored.view],
+    )
+    cuts = np.searchsorted(scored.image, np.arange(len(frames) + 1))
+    results = [decider.suppress(every[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)]
+    kept = [scored[start + rows] for start, (_, rows) in zip(cuts, results, strict=False)]
+    return [found for found, _ in results], kept
+
+
+def evaluate(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> list[Curve]:
+    return curves(_decide(manifest, scored, frames)[0], frames, len(manifest.classes))
+
+
+def _with_probabilities(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
+    found, kept = _decide(manifest, scored, frames)
+    outcome = np.concatenate([match(*pair) for pair in zip(found, frames, strict=True)])
+    view, filtered = (np.concatenate([getattr(k, n) for k in kept]) for n in ("view", "filtered"))
+    scores = np.concatenate([each.outputs[:, 0] for each in kept])
+    classes, first = [], 0
+    for each in manifest.classes:
+        rows = (view >= first) & (view < first + len(each.views)) & (outcome != IGNORED)
+        slope, weight, offsets = fit_probability(
+            scores[rows], filtered[rows], view[rows] - first, len(each.views), outcome[rows] >= 0
+        )
+        views = [
+            dataclasses.replace(own, offset=round(float(offset), 4))
+            for own, offset in zip(each.views, offsets, strict=True)
+        ]
+        fields = {"slope": round(slope, 4), "filter_weight": round(weight, 4)}
+        classes.append(dataclasses.replace(each, views=tuple(views), **fields))  # type: ignore[arg-type]
+        first += len(each.views)
+    return dataclasses.replace(manifest, classes=tuple(classes))
+
+
+def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
+    count = len(manifest.classes)
+    for name, choices in CLASS_CHOICES.items():
+        trials = [
+            evaluate(with_fields(manifest, **{name: [v] * count}), scored, frames) for v in choices
+        ]
+        ap = np.array([[curve.ap() for curve in trial] for trial in trials])
+        # A class with few objects leans on what suits the others.
+        objects = np.array([curve.objects.sum() for curve in trials[0]])
+        own = objects / (objects + 100)
+        gain = own * ap + (1 - own) * ap.mean(1, keepdims=True)
+        gain[0] += WORTH_CHANGING
+        manifest = with_fields(manifest, **{name: [choices[best] for best in gain.argmax(0)]})
+    for name, choices in SHARED_CHOICES.items():
+        options = [dataclasses.replace(manifest, **{name: value}) for value in choices]  # type: ignore[arg-type]
+        scores = np.array([mean_ap(evaluate(option, scored, frames)) for option in options])
+        scores[0] += WORTH_CHANGING / np.sqrt(count)
+        manifest = options[scores.argmax()]
+    return manifest
+
+
+def _with_fewer_candidates(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
+    """The fewest candidates that cost next to no AP."""
+    count, most = len(manifest.classes), manifest.classes[0].candidates
+    choices = [*(n for n in CANDIDATE_CHOICES if most / 4 <= n < most), most]
+    trials = [
+        evaluate(with_fields(manifest, candidates=[n] * count), scored, frames) for n in choices
+    ]
+    ap = np.array([[curve.ap() for curve in trial] for trial in trials])
+    enough = np.logical_and.accumulate((ap >= ap[-1] - WORTH_CHANGING)[::-1])[::-1]
+    return with_fields(manifest, candidates=[choices[first] for first in enough.argmax(0)])
+
+
+def calibrate(
+    manifest: Manifest, scored: Scored, frames: Sequence[Frame], *, fewer_candidates: bool
+) -> tuple[Manifest, list[Curve]]:
+    """The manifest with every decision fitted, and the curves that it then gives.
+
+    `scored` must come from models that did not see the image that they scored.
+    """
+    manifest = _with_probabilities(manifest, scored, frames)
+    manifest = _with_suppression(manifest, scored, frames)
+    if fewer_candidates:
+        manifest = _with_fewer_candidates(manifest, scored, frames)
+    manifest = _with_probabilities(manifest, scored, frames)
+    result = evaluate(manifest, scored, frames)
+    # For true probabilities, F1 is highest at a threshold of half that F1 (Lipton et al. 2014).
+    # That is steadier than the confidence at which this one sample peaks.
+    thresholds = [round(max(curve.best_f1() / 2, 0.1), 3) for curve in result]
+    return with_fields(manifest, threshold=thresholds), result
