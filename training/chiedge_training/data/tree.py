@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from chiedge_runtime import images
 from chiedge_training.data.names import KIND_WORDS, fold, split_in
 
 # The last three cannot be read. They are listed so that users are told so.
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".pgm"}
-IMAGE_SUFFIXES |= {".ppm", ".gif", ".heic", ".heif"}
+IMAGE_SUFFIXES = images.IMAGE_SUFFIXES | {".gif", ".heic", ".heif"}
 # An archive's litter, VOC's masks, and what `chiedge check .` leaves in a set.
 SKIPPED_NAMES = {"__MACOSX", "SegmentationClass", "SegmentationObject", "contact-sheet.jpg"}
 

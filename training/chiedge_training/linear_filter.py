@@ -1,0 +1,229 @@
+"""The first stage: a linear SVM for each view, with rounds of hard-negative mining (section 3.2.2)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_calibration.matching import Floats
+from chiedge_runtime.engine import Engine
+from chiedge_runtime.kernels.tables import BINS, FULL, U8
+from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.weights import Arrays
+from chiedge_training.data import Sample
+from chiedge_training.parallel import in_groups, run_tasks
+from chiedge_training.settings import Settings
+from chiedge_training.shots import FOLDS, Shot, taken
+from chiedge_training.svm import fit_svm
+from chiedge_training.vocabulary import blank_arrays
+from chiedge_training.windows import best_windows, touch, wanted_boxes, windows_near
+
+GOOD_FIT, LEAST_FIT = 0.72, 0.5  # a box trains every view that it fits well, and its best view
+REALIGNED_FIT, MOST_TRIED = 0.62, 16
+POLARITY_TIE, BALANCE = 0.8, 0.5
+BACKGROUND = 0.3  # a negative overlaps no object of its class by more
+
+
+class Examples(NamedTuple):
+    """Windows of one view. Where there are too many, those of the highest `priority` stay."""
+
+    tiles: U8
+    fold: NDArray[np.int32]
+    priority: Floats
+
+    def best(self, count: int) -> "Examples":
+        rows = np.sort(np.argsort(-self.priority, kind="stable")[:count])
+        return Examples(*(column[rows] for column in self))
+
+
+def _joined(*parts: Examples) -> Examples:
+    return Examples(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
+
+
+class _Collector:
+    """Gathers each view's windows from the shots that pass through an engine."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._rows: list[list[tuple[U8, int, float]]] = [[] for _ in engine.manifest.views]
+
+    def add(self, shot: Shot, view: int, place: Any, priority: float) -> None:
+        tiles = self._engine.workers[0].window(view, *place)
+        self._rows[view].append((tiles.flatten(), shot.fold, priority))
+
+    def examples(self) -> list[Examples]:
+        return [
+            Examples(
+                np.array([row[0] for row in rows], np.uint8).reshape(-1, v.rows * v.columns * BINS),
+                np.array([row[1] for row in rows], np.int32),
+                np.array([row[2] for row in rows], np.float64),
+            )
+            for rows, (_, v) in zip(self._rows, self._engine.manifest.views, strict=True)
+        ]
+
+
+def _positives(engine: Engine, truth: Sample, arrays: Arrays | None) -> Iterator[tuple[int, Any]]:
+    """The best-fitting window on each object, or given filters the best-scoring one that fits."""
+    scales, worker = engine.plan.scales, engine.workers[0]
+    for label in np.unique(truth.labels[truth.labels >= 0]):
+        boxes = truth.boxes[wanted_boxes(truth, label)]
+        views = np.flatnonzero(scales.views["label"] == label)
+        near = [windows_near(scales, view, boxes, truth, arrays is not None) for view in views]
+        fit = np.array([overlap.max(1) for _, _, overlap in near])
+        for index, box in np.argwhere(fit >= fit.max(0).clip(LEAST_FIT, GOOD_FIT)):
+            view, places, overlap = views[index], near[index][0][box], near[index][2][box]
+            if arrays is None:
+                yield view, places[overlap.argmax()]
+                continue
+            rows = np.argsort(-overlap, kind="stable")[:MOST_TRIED]
+            places = places[rows[overlap[rows] >= min(REALIGNED_FIT, overlap.max() - 0.08)]]
+            weights = arrays[f"filter_{view}"].astype(np.float32).ravel()
+            yield view, max(places, key=lambda place: worker.window(view, *place).ravel() @ weights)
+
+
+def _easy_negatives(
+    engine: Engine, truth: Sample, count: int, random: np.random.Generator
+) -> Iterator[tuple[int, Any]]:
+    """Windows put anywhere, and on other classes' objects."""
+    frame = np.array([truth.width, truth.height])
+    for view, (label, _) in enumerate(engine.manifest.views):
+        each = engine.manifest.classes[label]
+        low, high = sorted((each.min_size, min(each.max_size, frame.max())))
+        sides = np.minimum(low * (high / low) ** random.random((count, 1)) ** 2, frame * 0.9)
+        corner = random.random((count, 2)) * (frame - sides)
+        others = random.permutation(truth.boxes[truth.labels != label])[: count // 2 + 1]
+        boxes = np.r_[np.c_[corner, corner + sides], others]
+        places, found, overlap = best_windows(engine.plan.scales, view, boxes, truth)
+        for place in places[(overlap > 0) & (touch(found, truth, label) < BACKGROUND)]:
+            yield view, place
+
+
+def _first_examples(
+    shots: Sequence[Shot], manifest: Manifest, negatives: dict[int, int]
+) -> list[Examples]:
+    """Each view's positives, then each view's negatives: `negatives[image]` of them."""
+    engine = Engine(manifest, blank_arrays(manifest))
+    positive, negative = _Collector(engine), _Collector(engine)
+    for shot, pixels, truth in taken(shots):
+        engine.load(pixels)
+        random = shot.random(3)
+        for view, place in _positives(engine, truth, None):
+            positive.add(shot, view, place, random.random() - shot.copy)
+        if shot.copy == 0 and shot.image in negatives:
+            for view, place in _easy_negatives(engine, truth, negatives[shot.image], random):
+                negative.add(shot, view, place, random.random())
+    return positive.examples() + negative.examples()
+
+
+def _realigned(shots: Sequence[Shot], manifest: Manifest, arrays: Arrays) -> list[Examples]:
+    engine = Engine(manifest, arrays)
+    positive = _Collector(engine)
+    for shot, pixels, truth in taken(shots):
+        engine.load(pixels)
+        random = shot.random(3)
+        for view, place in _positives(engine, truth, arrays):
+            positive.add(shot, view, place, random.random() - shot.copy)
+    return positive.examples()
+
+
+def _hard_negatives(
+    shots: Sequence[Shot], manifest: Manifest, arrays: Arrays, count: int
+) -> list[Examples]:
+    """The `count` best-scoring false windows of each view in each shot."""
+    engine = Engine(manifest, arrays)
+    hard = _Collector(engine)
+    for shot, pixels, truth in taken(shots):
+        engine.load(pixels)
+        found, random = engine.propose(), shot.random(6)
+        for label in range(len(manifest.classes)):
+            rows = found.of(label)
+            wrong = (touch(found.boxes[rows], truth, label) < BACKGROUND) & (
+                found.scores[rows] > -1.1
+            )
+            places = found.places[rows][wrong]
+            for view in np.unique(places[:, 0]):
+                for row in np.flatnonzero(places[:, 0] == view)[:count]:
+                    hard.add(shot, view, places[row, 1:], random.random())
+    return hard.examples()
+
+
+def _fit_view(
+    positive: Examples, negative: Examples, c: float, folds: Sequence[int]
+) -> list[tuple[Floats, float]]:
+    """The weights and bias without each of `folds`.
+
+    An outline is as likely dark on light as light on dark, so the weights of opposite directions
+    are drawn together: they may still differ, but that costs more.
+    """
+    examples = _joined(positive, negative)
+    features = examples.tiles.astype(np.float32) / FULL
+    opposite = np.roll(features.reshape(len(features), -1, BINS), BINS // 2, 2)
+    tied = features + POLARITY_TIE * opposite.reshape(features.shape)
+    kernel = (tied @ features.T).astype(np.float64)
+    is_positive = np.arange(len(kernel)) < len(positive.fold)
+    fits = [fit_svm(kernel, is_positive, examples.fold != fold, c, BALANCE) for fold in folds]
+    return [(weights.astype(np.float32) @ tied, bias) for weights, bias in fits]
+
+
+def _quantised(manifest: Manifest, filters: Sequence[tuple[Floats, float]]) -> Arrays:
+    steps = np.array([max(np.abs(weights).max(), 1e-9) / FULL for weights, _ in filters])
+    arrays: Arrays = {
+        f"filter_{index}": np.rint(weights / step).astype(np.int8).reshape(v.rows, v.columns, BINS)
+        for index, ((weights, _), step, (_, v)) in enumerate(
+            zip(filters, steps, manifest.views, strict=True)
+        )
+    }
+    arrays["filter_gain"] = (steps / FULL).astype(np.float32)
+    arrays["filter_bias"] = np.array([bias for _, bias in filters], np.float32)
+    return arrays
+
+
+def _gather(
+    title: str, function: Any, shots: Sequence[Shot], limits: Sequence[int], *arguments: Any
+) -> list[Examples]:
+    """The best `limits[i]` of the i-th examples that `function` finds in the shots."""
+    groups = in_groups(shots)
+    parts: list[list[Examples]] = [[] for _ in limits]
+    for found in run_tasks(title, function, [(g, *arguments) for g in groups]):
+        for own, more, limit in zip(parts, found, limits, strict=True):
+            own.append(more)
+            if sum(len(part.fold) for part in own) > 1.5 * limit:
+                own[:] = [_joined(*own).best(limit)]
+    return [_joined(*own).best(limit) for own, limit in zip(parts, limits, strict=True)]
+
+
+def train_filters(shots: Sequence[Shot], manifest: Manifest, settings: Settings) -> list[Arrays]:
+    """The filters trained without each fold in turn, and last those trained on everything."""
+    views, rounds = len(manifest.views), settings.filter_rounds
+    random = np.random.default_rng([settings.seed, 1])
+    easy = settings.filter_negatives // 3
+    each_round = (settings.filter_negatives - easy) // max(rounds, 1)
+    images = random.permutation(shots[-1].image + 1)[: easy // 3].tolist()
+    counts = dict.fromkeys(images, -(-2 * easy // len(images)))
+    limits = [settings.filter_positives] * views + [easy] * views
+    first = _gather("cutting windows", _first_examples, shots, limits, manifest, counts)
+    positives, negatives = first[:views], first[views:]
+
+    def fit(folds: Sequence[int]) -> list[Arrays]:
+        tasks = [
+            (*pair, settings.filter_c, folds) for pair in zip(positives, negatives, strict=True)
+        ]
+        by_view = run_tasks("training filters", _fit_view, tasks)
+        return [_quantised(manifest, filters) for filters in zip(*by_view, strict=True)]
+
+    # No negative is ever dropped. With only the very hardest left, the positives' mean lies inside
+    # their hull, and the filter collapses.
+    for done in range(rounds):
+        model = manifest, blank_arrays(manifest) | fit([-1])[0]
+        if done < settings.realign_rounds:
+            positives = _gather("realigning positives", _realigned, shots, limits[:views], *model)
+        chosen = [
+            shots[i] for i in np.sort(random.permutation(len(shots))[: settings.mining_images])
+        ]
+        per_shot = -(-4 * each_round // len(chosen))
+        found = _gather(
+            "mining hard negatives", _hard_negatives, chosen, [each_round] * views, *model, per_shot
+        )
+        negatives = [_joined(*pair) for pair in zip(negatives, found, strict=True)]
+    return fit([*range(FOLDS), -1])

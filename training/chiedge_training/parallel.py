@@ -1,0 +1,72 @@
+"""Running per-image and per-class work through joblib, with a progress bar.
+
+Tasks are cut the same way for any number of workers, and each runs on one thread, so the results do
+not depend on where they ran.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import cv2
+import joblib
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_training.shots import Shot
+
+Result = TypeVar("Result")
+IMAGES_PER_TASK = 12
+
+
+@contextmanager
+def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Inside this block, tasks run in `jobs` local processes (default: all cores), or on dask."""
+    if scheduler is None:
+        with joblib.parallel_config("loky", n_jobs=jobs or -1, max_nbytes=None):
+            yield
+        return
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ChiedgeError(f"no dask scheduler answers at {scheduler}") from error
+    with client, joblib.parallel_config("dask", n_jobs=jobs or -1):
+        yield
+
+
+@functools.cache
+def _libraries() -> Any:
+    import sklearn.svm  # noqa: F401  (loads the thread pools that the controller must see)
+
+    return ThreadpoolController()
+
+
+def _on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    cv2.setNumThreads(1)
+    with _libraries().limit(limits=1):
+        return function(*arguments)
+
+
+def run_tasks(
+    title: str, function: Callable[..., Result], tasks: Sequence[Sequence[Any]]
+) -> Iterator[Result]:
+    """`function(*task)` for each task, in order."""
+    calls = (joblib.delayed(_on_one_thread)(function, *task) for task in tasks)
+    jobs = 1 if len(tasks) == 1 else None
+    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
+    layout = "{desc:<28}{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining}"
+    yield from tqdm(results, title, len(tasks), bar_format=layout, mininterval=1)
+
+
+def in_groups(shots: Sequence[Shot]) -> list[list[Shot]]:
+    """Shots in tasks of a few images. An image's shots stay together, so it is decoded once."""
+    images = [list(own) for _, own in itertools.groupby(shots, lambda shot: shot.image)]
+    return [
+        [shot for own in images[at : at + IMAGES_PER_TASK] for shot in own]
+        for at in range(0, len(images), IMAGES_PER_TASK)
+    ]

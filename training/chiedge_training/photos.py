@@ -1,0 +1,87 @@
+"""Images that training makes for itself: reduced copies of large photos, and frames of footage."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_runtime.images import IMAGE_SUFFIXES, images_in, read_image, write_image
+from chiedge_runtime.manifest import Manifest, with_fields
+from chiedge_training.data import Sample
+from chiedge_training.parallel import run_tasks
+
+SMALL_ENOUGH = 600  # the square root of an area, in pixels
+MOST_NEGATIVES = 200
+
+
+def reduction(manifest: Manifest) -> int:
+    """The power of two by which the photos can shrink with no loss to the smallest objects' patches."""
+    cell = manifest.descriptor.cell
+    spare = min(c.min_size / (cell * max(c.patch_columns, c.patch_rows)) for c in manifest.classes)
+    return 1 << int(math.log2(max(min(spare, manifest.frame_size / SMALL_ENOUGH), 1)))
+
+
+def rescaled(manifest: Manifest, factor: float) -> Manifest:
+    """The manifest for images that are `factor` times as large."""
+    low = [each.min_size * factor for each in manifest.classes]
+    high = [each.max_size * factor for each in manifest.classes]
+    manifest = with_fields(manifest, min_size=low, max_size=high)
+    return dataclasses.replace(manifest, frame_size=manifest.frame_size * factor)
+
+
+def _reduce(sample: Sample, factor: int, path: Path) -> Sample:
+    size = max(sample.width // factor, 1), max(sample.height // factor, 1)
+    if not path.exists():
+        write_image(path, np.asarray(cv2.resize(sample.read(), size, None, 0, 0, cv2.INTER_AREA)))
+    scale = np.array([size[0] / sample.width, size[1] / sample.height] * 2, np.float32)
+    return Sample(path, *size, sample.boxes * scale, sample.labels, sample.ignore, sample.crowd)
+
+
+def reduced(samples: Sequence[Sample], factor: int, folder: Path) -> list[Sample]:
+    """Copies in `folder`, so that each pass over the images need not decode them at full size."""
+    if factor == 1:
+        return list(samples)
+    tasks = [(each, factor, folder.resolve() / f"{i}.bmp") for i, each in enumerate(samples)]
+    return list(run_tasks("reducing large photos", _reduce, tasks))
+
+
+def negative_files(source: Path) -> list[Path]:
+    """The images in a folder, evenly thinned, or else the one file."""
+    if not source.is_dir():
+        return [source]
+    images = images_in(source)
+    if not images:
+        raise ChiedgeError(f"{source}: the folder of negatives holds no images")
+    return images[:: -(-len(images) // MOST_NEGATIVES)]
+
+
+def _frames(path: Path) -> Iterator[NDArray[np.uint8]]:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        yield read_image(path)
+        return
+    video, count = cv2.VideoCapture(str(path.resolve())), 0
+    while video.grab():  # headers often state the wrong length, or none
+        count += 1
+    if not count:
+        raise ChiedgeError(f"{path}: not a video that can be read")
+    video.open(str(path.resolve()))
+    for index in range(count):
+        if video.grab() and index % -(-count // MOST_NEGATIVES) == 0:
+            yield np.asarray(video.retrieve()[1], np.uint8)
+    video.release()
+
+
+def empty_scenes(files: Sequence[Path], folder: Path) -> list[Sample]:
+    """Samples without objects, from images and videos."""
+    samples, none = [], np.zeros(0, bool)
+    for frame in (frame for path in files for frame in _frames(path)):
+        path = folder.resolve() / f"negative-{len(samples)}.jpg"
+        write_image(path, frame)
+        boxes, labels = np.zeros((0, 4), np.float32), np.zeros(0, np.int32)
+        samples.append(Sample(path, frame.shape[1], frame.shape[0], boxes, labels, none, none))
+    return samples

@@ -1,0 +1,138 @@
+"""Jittered and mirrored copies of the training images, and the folds that they belong to.
+
+A shot is an image as another camera might have taken it. Training treats shots as ordinary frames,
+so positives are jittered by the same grid that the scan will use.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_calibration.matching import areas
+from chiedge_training.data import Sample
+from chiedge_training.settings import Settings
+
+FOLDS = 4
+MOST_COPIES = 10
+ZOOM, STRETCH, TILT = 0.12, 0.05, 4.0  # the most change: log scale, log aspect, degrees
+GREY_SHARE, CUT_SHARE = 0.15, 0.3
+MOSTLY_VISIBLE = 0.68
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """Copy 0 is the sample itself, and copy 1 its mirror image where mirroring is on."""
+
+    sample: Sample
+    image: int
+    fold: int
+    copy: int
+    mirrored: bool
+    jittered: bool
+    seed: int
+
+    def random(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.image, self.copy, purpose])
+
+    def take(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], Sample]:
+        """This shot's pixels and labels, from the sample's pixels."""
+        truth = self.sample
+        if self.jittered:
+            random = self.random(0)
+            pixels, truth = _jitter(pixels, truth, random)
+            if random.random() < CUT_SHARE:
+                pixels, truth = _cut(pixels, truth, random)
+        if self.copy and self.random(1).random() < GREY_SHARE:  # for cameras without colour
+            pixels = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), np.uint8)
+        if self.mirrored:
+            boxes = truth.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [truth.width, 0] * 2
+            pixels = np.asarray(cv2.flip(pixels, 1), np.uint8)
+            truth = dataclasses.replace(truth, boxes=boxes.astype(np.float32))
+        return pixels, truth
+
+
+def _jitter(
+    pixels: NDArray[np.uint8], truth: Sample, random: np.random.Generator
+) -> tuple[NDArray[np.uint8], Sample]:
+    zoom, stretch, tilt = random.uniform(-1, 1, 3) * (ZOOM, STRETCH, np.radians(TILT))
+    scale, old = np.exp([zoom + stretch, zoom - stretch]), np.array([truth.width, truth.height])
+    new = np.rint(old * scale).clip(1)
+    linear = np.array([[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]]) * scale
+    shift = new / 2 - linear @ old / 2
+    matrix = np.c_[linear, shift + linear.sum(1) / 2 - 0.5]  # OpenCV counts from pixel centres
+    size = int(new[0]), int(new[1])
+    warped = cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+    centres = (truth.boxes[:, :2] + truth.boxes[:, 2:]) / 2 @ linear.T + shift
+    half = (truth.boxes[:, 2:] - truth.boxes[:, :2]) * scale / 2
+    boxes = np.c_[centres - half, centres + half]
+    return np.asarray(warped, np.uint8), _framed(truth, boxes, *size)
+
+
+def _cut(
+    pixels: NDArray[np.uint8], truth: Sample, random: np.random.Generator
+) -> tuple[NDArray[np.uint8], Sample]:
+    """Crop so that the edge of the frame runs through the outermost object on one side."""
+    wanted = truth.boxes[(truth.labels >= 0) & ~truth.ignore]
+    if not len(wanted):
+        return pixels, truth
+    side, share = random.integers(4), random.uniform(0.05, 0.3)
+    inwards = 1 if side < 2 else -1
+    box = wanted[np.argmin(inwards * wanted[:, side])]
+    frame = [0, 0, truth.width, truth.height]
+    frame[side] = round(box[side] + share * (box[side - 2] - box[side]))
+    left, top, right, bottom = frame
+    if min(right - left, bottom - top) < 8:
+        return pixels, truth
+    boxes = truth.boxes - np.array([left, top] * 2)
+    return pixels[top:bottom, left:right], _framed(truth, boxes, right - left, bottom - top)
+
+
+def _framed(truth: Sample, boxes: NDArray[np.float64], width: int, height: int) -> Sample:
+    inside = boxes.clip(0, [width, height] * 2)
+    ignore = truth.ignore | (areas(inside) < MOSTLY_VISIBLE * areas(boxes))
+    return dataclasses.replace(
+        truth, width=width, height=height, boxes=inside.astype(np.float32), ignore=ignore
+    )
+
+
+def assign_folds(samples: Sequence[Sample], classes: int, seed: int) -> list[int]:
+    """Spread every class over the folds, the rarest first."""
+    has = np.zeros((len(samples), classes + 1), np.int64)
+    for row, each in zip(has, samples, strict=True):
+        row[each.labels[(each.labels >= 0) & ~each.ignore]] = 1
+    has[:, -1] = 1
+    rarest = np.where(has, has.sum(0), len(samples) + 1).argmin(1)
+    order = np.random.default_rng(seed).permutation(len(samples))
+    held, folds = np.zeros((FOLDS, classes + 1), np.int64), [0] * len(samples)
+    for index in order[np.argsort(has.sum(0)[rarest[order]], kind="stable")]:
+        folds[index] = fold = int(np.lexsort((held[:, -1], held[:, rarest[index]]))[0])
+        held[fold] += has[index]
+    return folds
+
+
+def plan_shots(samples: Sequence[Sample], classes: int, settings: Settings) -> list[Shot]:
+    """Enough copies of each image that its rarest class reaches `settings.positives`."""
+    wanted = [each.labels[(each.labels >= 0) & ~each.ignore] for each in samples]
+    counts = np.bincount(np.concatenate(wanted), minlength=classes)
+    plain, shots = 1 + settings.mirror, []
+    for image, fold in enumerate(assign_folds(samples, classes, settings.seed)):
+        needed = -(-settings.positives // counts[wanted[image]].min()) if len(wanted[image]) else 0
+        for copy in range(min(max(needed, 2), MOST_COPIES) if needed else 1):
+            mirrored = settings.mirror and copy % 2 == 1
+            shots.append(
+                Shot(samples[image], image, fold, copy, mirrored, copy >= plain, settings.seed)
+            )
+    return shots
+
+
+def taken(shots: Sequence[Shot]) -> Iterator[tuple[Shot, NDArray[np.uint8], Sample]]:
+    """Each shot with its pixels and labels. One image is in memory at a time."""
+    image, pixels = -1, np.empty(0, np.uint8)
+    for shot in shots:
+        if shot.image != image:
+            image, pixels = shot.image, shot.sample.read()
+        yield shot, *shot.take(pixels)
