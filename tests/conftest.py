@@ -2,9 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
-import chiedge_runtime  # noqa: F401  (turns off onnxruntime's telemetry)
+from chiedge.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -16,3 +17,43 @@ def real_data():
     if not os.environ.get("CHIEDGE_DATA"):
         pytest.skip("CHIEDGE_DATA is not set")
     return Path(os.environ["CHIEDGE_DATA"])
+
+
+def run_cli(*arguments):
+    """Run a command in this process. Returns click's result."""
+    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return run_cli
+
+
+@pytest.fixture(scope="session")
+def demo_set(tmp_path_factory):
+    from chiedge_training.demo import write_demo_set
+
+    folder = tmp_path_factory.mktemp("demo") / "set"
+    write_demo_set(folder, images=48)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Options that make `train` take seconds."""
+    changes = ["positives=200", "negatives=500", "filter_negatives=600", "filter_rounds=2"]
+    return [word for change in changes for word in ("--set", change)]
+
+
+@pytest.fixture(scope="session")
+def demo_run(demo_set, quick):
+    result = run_cli("train", demo_set, "-o", demo_set.parent / "run", *quick)
+    assert result.exit_code == 0, result.output
+    return demo_set.parent / "run"
+
+
+@pytest.fixture(scope="session")
+def demo_model(demo_run):
+    result = run_cli("export", demo_run, "-o", demo_run.parent / "model.chiedge")
+    assert result.exit_code == 0, result.output
+    return demo_run.parent / "model.chiedge"

@@ -1,0 +1,58 @@
+# Each target sets up the environment that it needs. Only pip uses the network.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+BIN := $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# make export DATA=path [CLASSES=a,b] [PRESET=accurate] [TRAIN_ARGS=--no-mirror]
+# Values reach the shell through the environment, so spaces and quotes in them stay text.
+export DATA CLASSES PRESET MODEL FRAMES
+
+.PHONY: help export test lint clean
+help:
+	@echo 'make export [DATA=path] [CLASSES=a,b]   train, export and validate: $(BUILD)/model.chiedge'
+	@echo 'make test | lint                        the tests; ruff and mypy'
+	@echo 'make profile [MODEL=path] [FRAMES=path] latency and memory on this machine'
+	@echo 'make bench | bench-voc | soak           benchmarks: see docs/benchmarks.md'
+	@echo 'make dist-pi | test-pi [PI=user@host]   build for a Raspberry Pi; test on one'
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "chiedge needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/train: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[train]'
+	touch $@
+
+$(VENV)/dev: $(VENV)/train
+	$(INSTALL) --editable '.[train,dask,mqtt,dev]'
+	$(INSTALL) --no-deps mmeval  # the tests' second opinion on AP; it would pull in another OpenCV
+	touch $@
+
+export: $(VENV)/train
+ifeq ($(DATA),)
+	@echo 'No DATA given: drawing a synthetic set of road signs. Its accuracy says nothing about photos.'
+	$(BIN)/python -m chiedge_training.demo $(BUILD)/demo
+endif
+	$(BIN)/chiedge train "$${DATA:-$(BUILD)/demo}" -o $(BUILD)/run --classes "$$CLASSES" \
+		--preset "$${PRESET:-fast}" $(TRAIN_ARGS)
+	$(BIN)/chiedge export $(BUILD)/run -o $(BUILD)/model.chiedge
+ifeq ($(DATA),)
+	$(BIN)/chiedge detect $(BUILD)/model.chiedge $$(ls $(BUILD)/demo/test/images/* | head -n 4) \
+		--save $(BUILD)/detections
+	@echo 'Pictures of the detections are in $(BUILD)/detections.'
+endif
+
+test: $(VENV)/dev
+	$(BIN)/python -m pytest -q $(TEST_ARGS)
+
+lint: $(VENV)/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf dist $(VENV) $(VENV)-*
+
+-include pi.mk

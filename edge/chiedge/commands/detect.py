@@ -1,0 +1,43 @@
+"""`chiedge detect`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chiedge import Detector, options
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=options.PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each image.")
+@click.option(
+    "--save", type=options.PATH, metavar="DIR", help="Save pictures with the boxes drawn."
+)
+@click.option("--save-labels", type=options.PATH, metavar="DIR", help="Save VOC pre-labels.")
+@click.option("--min-confidence", type=float, help="[default: each class's own threshold]")
+@options.detector
+def command(
+    model: Path,
+    images: tuple[Path, ...],
+    as_json: bool,
+    save: Path | None,
+    save_labels: Path | None,
+    min_confidence: float | None,
+    **settings: Any,
+) -> None:
+    """Find objects in image files, or in the images of a folder."""
+    from chiedge.stills import detect_files
+
+    detector = Detector(model, **settings)
+    for path, found in detect_files(detector, images, min_confidence, save, save_labels):
+        records = found.records(detector.class_names)
+        if as_json:
+            click.echo(json.dumps({"image": str(path), "detections": records}))
+            continue
+        click.echo(f"{click.format_filename(path)}: {len(records)} found")
+        for each in records:
+            box = " ".join(f"{value:.0f}" for value in each["xyxy"])
+            click.echo(f"  {each['class']} {each['confidence']:.2f} at {box}")

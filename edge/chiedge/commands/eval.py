@@ -1,0 +1,56 @@
+"""`chiedge eval`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chiedge import options
+
+
+@click.command()
+@click.argument("model", metavar="MODEL_OR_RUN", type=options.PATH)
+@click.argument("data", type=options.PATH)
+@click.option(
+    "--split",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="A split, 'all', or a file that lists images. May be repeated.",
+)
+@click.option("--task", type=click.Choice(["detect"]), default="detect", expose_value=False)
+@options.as_json
+@options.detector
+@options.jobs
+def command(
+    model: Path,
+    data: Path,
+    split: tuple[str, ...],
+    as_json: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    **detector: Any,
+) -> None:
+    """Measure AP at IoU 0.5 by the VOC rules. A run folder is scored with the exact kernel."""
+    from chiedge_training.data import load_dataset, summarise_problems
+    from chiedge_training.evaluate import evaluate
+    from chiedge_training.parallel import workers
+
+    dataset = load_dataset(data, split)
+    for line in summarise_problems(dataset.problems):
+        click.echo(line, err=True)
+    with workers(jobs, scheduler):
+        result = evaluate(model, dataset, **detector)
+    if as_json:
+        click.echo(json.dumps(result))
+        return
+    width = max(len(name) for name in ("class", *result["ap"]))
+    click.echo(f"{'class':<{width}}  objects     AP  11-point  95% interval")
+    for name, ap in result["ap"].items():
+        low, high = result["interval"][name]
+        click.echo(
+            f"{name:<{width}}  {result['objects'][name]:>7}  {ap:.3f}  {result['ap11'][name]:>8.3f}"
+            f"  {low:.2f} to {high:.2f}"
+        )
+    click.echo(f"{'mean':<{width}}  {'':>7}  {result['map']:.3f}  {result['map11']:>8.3f}")

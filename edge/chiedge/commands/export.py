@@ -1,0 +1,34 @@
+"""`chiedge export`."""
+
+from pathlib import Path
+
+import click
+
+from chiedge import options
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, help="The model file.")
+@click.option("--report", type=options.PATH, help="[default: report.html beside the model]")
+@options.jobs
+def command(
+    run: Path, output: Path, report: Path | None, jobs: int | None, scheduler: str | None
+) -> None:
+    """Turn a run into a model file of ONNX graphs, validated against the exact kernel."""
+    from chiedge_export.export import export
+    from chiedge_training.parallel import workers
+
+    report = report or output.parent / "report.html"
+    with workers(jobs, scheduler):
+        validation = export(run, output, report)
+    click.echo(f"Exported against exact, on {validation['held_back_images']} held-back images:")
+    for each in validation["classes"]:
+        for kind, title in (("written", "the written file"), ("unseen", "trained without them")):
+            click.echo(
+                "  {}, {}: Spearman {spearman:.3f} (top tenth {spearman_top_tenth:.3f}), same "
+                "decision {agreement:.1%}, AP {ap_exported:.3f} against {ap_exact:.3f}".format(
+                    each["name"], title, **each[kind]
+                )
+            )
+    click.echo(f"Wrote {output} ({output.stat().st_size / 1e6:.2f} MB) and {report}")

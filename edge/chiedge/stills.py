@@ -1,0 +1,49 @@
+"""Detecting in image files, and saving what was found."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from chiedge.prelabels import save_prelabels
+from chiedge_runtime.detections import Detections
+from chiedge_runtime.detector import Detector
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_runtime.images import draw_boxes, images_in, read_image, write_image
+
+
+def _picture_names(images: Sequence[Path]) -> list[str]:
+    """Names that differ from each other, and from any photo's."""
+    taken: Counter[str] = Counter()
+    names = []
+    for image in images:
+        taken[stem := image.stem.casefold()] += 1
+        names.append(f"{image.stem}.boxes{f'-{taken[stem]}' if taken[stem] > 1 else ''}.jpg")
+    return names
+
+
+def detect_files(
+    detector: Detector,
+    paths: Sequence[Path],
+    min_confidence: float | None = None,
+    pictures: Path | None = None,
+    labels: Path | None = None,
+) -> Iterator[tuple[Path, Detections]]:
+    """Each image with its detections. A folder stands for the images in it."""
+    images = [image for path in paths for image in (images_in(path) if path.is_dir() else [path])]
+    if not images:
+        raise ChiedgeError(f"{paths[0]}: the folder holds no images")
+    for image, name in zip(images, _picture_names(images), strict=True):
+        pixels = read_image(image)
+        try:
+            found = detector.detect(pixels, min_confidence)
+        except ChiedgeError as error:
+            raise ChiedgeError(f"{image}: {error}") from error
+        if pictures:
+            captions = [
+                f"{detector.class_names[class_id]} {confidence:.2f}"
+                for class_id, confidence in zip(found.class_id, found.confidence, strict=True)
+            ]
+            write_image(pictures / name, draw_boxes(pixels, found.xyxy, captions, found.class_id))
+        if labels:
+            save_prelabels(labels, image, pixels.shape, found, detector.class_names)
+        yield image, found

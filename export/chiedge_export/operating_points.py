@@ -1,0 +1,36 @@
+"""Measuring the accuracy of cheaper ways to run a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chiedge_calibration.average_precision import curves, mean_ap
+from chiedge_calibration.operating_point import CHOICES, OperatingPoint
+from chiedge_runtime.detector import Detector
+from chiedge_runtime.model_file import ModelFile
+from chiedge_training.data import Sample
+from chiedge_training.parallel import run_tasks
+
+
+def _accuracy(trial: ModelFile, points: Sequence[OperatingPoint], samples: Sequence[Sample]) -> Any:
+    model, images = trial.load(), [sample.read() for sample in samples]
+    results = []
+    for point in points:
+        detector = Detector(point.applied_to(model))
+        found = [detector.detect(image, min_confidence=0) for image in images]
+        results.append(mean_ap(curves(found, samples, len(detector.class_names))))
+    return results
+
+
+def measure_operating_points(trial: ModelFile, held_back: Sequence[Sample]) -> list[dict[str, Any]]:
+    """Each point's settings, with the mAP of a model that has not seen `held_back`."""
+    points = list(dict.fromkeys(choice.of(trial.manifest) for choice in CHOICES))
+    halves = points[::2], points[1::2]
+    results = run_tasks(
+        "trying operating points", _accuracy, [(trial, h, held_back) for h in halves]
+    )
+    accuracy = {
+        p: ap
+        for half, aps in zip(halves, results, strict=True)
+        for p, ap in zip(half, aps, strict=True)
+    }
+    return [{"settings": point.to_json(), "map": round(accuracy[point], 4)} for point in points]

@@ -1,0 +1,165 @@
+"""`report.html`: one self-contained page on what was learned and how well it exported."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chiedge_calibration.matching import FALSE, Floats, match
+from chiedge_export import figures
+from chiedge_export.scorers import Attempt
+from chiedge_runtime.detector import Detector
+from chiedge_runtime.model import Model
+from chiedge_training.data import Sample
+from chiedge_training.windows import wanted_boxes
+
+SHOWN = 6
+RED, AMBER = (40, 40, 230), (0, 170, 255)
+HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>chiedge export report</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
+h2 { border-top: 1px solid #ccc; padding-top: 1rem; margin-top: 2rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child, td:first-child { text-align: left }
+figure { display: inline-block; margin: 0 .6rem .6rem 0; vertical-align: top }
+figcaption { font-size: 12px; max-width: 150px; overflow-wrap: anywhere }
+img { max-width: 100% }
+</style>
+<h1>chiedge export report</h1>"""
+COLUMNS = {
+    "candidates": "Candidates",
+    "objects": "Objects",
+    "spearman": "Spearman",
+    "spearman_top_tenth": "Top tenth",
+    "agreement": "Same decision",
+    "ap_exact": "AP, exact",
+    "ap_exported": "AP, exported",
+}
+
+
+class Mistake(NamedTuple):
+    label: int
+    missed: bool
+    confidence: float
+    sample: Sample
+    box: Floats
+
+
+def _mistakes(trial: Model, held_back: Sequence[Sample]) -> list[Mistake]:
+    """The misses and false alarms at the default thresholds, the worst of each kind first."""
+    detector, mistakes = Detector(trial), []
+    for sample in held_back:
+        found = detector.detect(sample.read(), min_confidence=0)
+        outcome = match(found, sample)
+        for label, each in enumerate(trial.manifest.classes):
+            alarms = (outcome == FALSE) & (found.class_id == label)
+            for row in np.flatnonzero(alarms & (found.confidence >= each.threshold)):
+                mistakes.append(
+                    Mistake(label, False, found.confidence[row], sample, found.xyxy[row])
+                )
+            for index in wanted_boxes(sample, label):
+                if (best := found.confidence[outcome == index].max(initial=0)) < each.threshold:
+                    mistakes.append(Mistake(label, True, best, sample, sample.boxes[index]))
+    return sorted(mistakes, key=lambda each: each.confidence * (1 if each.missed else -1))
+
+
+def _table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    def row(tag: str, cells: Iterable[Any]) -> str:
+        texts = (f"{cell:.3f}" if isinstance(cell, float) else escape(str(cell)) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+    return f"<table>{row('th', headings)}{''.join(row('td', cells) for cells in rows)}</table>"
+
+
+def _figure(uri: str, caption: str) -> str:
+    text = escape(caption)
+    return f'<figure><img src="{uri}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+
+
+def _gallery(mistakes: Sequence[Mistake]) -> str:
+    pictures = (
+        _figure(
+            figures.thumbnail(each.sample.read(), each.box, AMBER if each.missed else RED),
+            f"{each.sample.path.name}: confidence {each.confidence:.2f}",
+        )
+        for each in mistakes[:SHOWN]
+    )
+    return "".join(pictures) or "<p>None.</p>"
+
+
+def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
+    classes = validation["classes"]
+    accuracy = (
+        [
+            *(each.name, result["objects"], result["ap"]),
+            "{:.2f} to {:.2f}".format(*result["interval"]),
+            *(each.threshold, f"{each.min_size:.0f} px", each.candidates),
+            "{terms} terms, rank {rank}, {landmarks} landmarks".format(**own["map"]),
+        ]
+        for each, own in zip(model.manifest.classes, classes, strict=True)
+        for result in [own["cross_validation"]]
+    )
+
+    def comparison(kind: str) -> str:
+        rows = ([own["name"], *(own[kind][key] for key in COLUMNS)] for own in classes)
+        return _table(["Class", *COLUMNS.values()], rows)
+
+    headings = (
+        "Class",
+        "Objects",
+        "AP",
+        "95% interval",
+        "Threshold",
+        "Smallest",
+        "Candidates",
+        "Map",
+    )
+    return [
+        "<h2>Accuracy</h2>",
+        f"<p>AP at IoU 0.5, cross-validated on the {validation['training_images']} training images. "
+        "Near-duplicate images make it read high.</p>",
+        _table(headings, accuracy),
+        "<h2>The written file against the exact kernel</h2>",
+        f"<p>On newly jittered copies of {validation['held_back_images']} images that the feature "
+        "map was not fitted on. The SVMs trained on the originals, so both APs read high.</p>",
+        comparison("written"),
+        "<h2>The same export of a trial model</h2>",
+        "<p>The trial model was trained without those images, so this is what new photos will "
+        "see. The curves, misses and false alarms below are its own.</p>",
+        comparison("unseen"),
+    ]
+
+
+def render_report(
+    model: Model,
+    trial: Model,
+    held_back: Sequence[Sample],
+    attempts: Sequence[Attempt],
+    validation: dict[str, Any],
+) -> str:
+    mistakes, parts = _mistakes(trial, held_back), [HEAD, *_overview(model, validation)]
+    for label, (name, attempt) in enumerate(zip(model.manifest.class_names, attempts, strict=True)):
+        own = [each for each in mistakes if each.label == label]
+        filters = (
+            _figure(
+                figures.filter_picture(model.arrays[f"filter_{index}"]),
+                f"{view.columns} × {view.rows} tiles",
+            )
+            for index, (owner, view) in enumerate(model.manifest.views)
+            if owner == label
+        )
+        parts += [
+            f"<h2>{escape(name)}</h2>",
+            f'<img src="{figures.plots(attempt.written, attempt.unseen)}" '
+            'alt="Precision against recall, and exported against exact scores">',
+            f"<h3>Learned filters</h3>{''.join(filters)}",
+            f"<h3>Worst misses</h3>{_gallery([each for each in own if each.missed])}",
+            f"<h3>Worst false alarms</h3>{_gallery([each for each in own if not each.missed])}",
+        ]
+    return "\n".join([*parts, "</html>\n"])

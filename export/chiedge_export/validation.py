@@ -1,0 +1,87 @@
+"""Holding an exported scorer against the exact kernel."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from chiedge_calibration.average_precision import Curve
+from chiedge_calibration.matching import Floats
+from chiedge_calibration.tuning import Frame, Scored, evaluate
+from chiedge_runtime.decide import Decider
+from chiedge_runtime.manifest import Manifest
+
+LEAST_SPEARMAN, MOST_AP_LOSS = 0.95, 0.01
+SMALL_SET = 200  # objects; with fewer, one box can move AP by half the allowed loss
+
+
+def spearman(a: Floats, b: Floats) -> float:
+    """Rank correlation. It is 0 where there is nothing to rank."""
+    if len(a) < 2 or np.ptp(a) == 0 or np.ptp(b) == 0:
+        return 0.0
+    return float(np.corrcoef(rankdata(a), rankdata(b))[0, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The two scorers on the same candidates of one class.
+
+    Attributes:
+        agreement: the share of candidates on the same side of the class's threshold.
+    """
+
+    exact: Floats
+    exported: Floats
+    agreement: float
+    exact_curve: Curve
+    exported_curve: Curve
+
+    @property
+    def spearman(self) -> float:
+        return spearman(self.exact, self.exported)
+
+    def fault(self) -> str:
+        """Why the exported scorer fails, or nothing."""
+        if not self.spearman >= LEAST_SPEARMAN:
+            return f"Spearman is {self.spearman:.3f}, under {LEAST_SPEARMAN}"
+        exact, exported = self.exact_curve.ap(), self.exported_curve.ap()
+        least = exact - MOST_AP_LOSS
+        if self.exact_curve.objects.sum() < SMALL_SET:
+            least = min(least, self.exact_curve.interval()[0])
+        if exported < least:
+            return f"AP is {exported:.3f}, against {exact:.3f} for the exact kernel"
+        return ""
+
+    def summary(self) -> dict[str, Any]:
+        top = np.argsort(-self.exact)[: -(-len(self.exact) // 10)]
+        return {
+            "candidates": len(self.exact),
+            "objects": int(self.exact_curve.objects.sum()),
+            "spearman": round(self.spearman, 4),
+            "spearman_top_tenth": round(spearman(self.exact[top], self.exported[top]), 4),
+            "agreement": round(self.agreement, 4),
+            "ap_exact": round(self.exact_curve.ap(), 4),
+            "ap_exported": round(self.exported_curve.ap(), 4),
+        }
+
+
+def compare(
+    manifest: Manifest,
+    label: int,
+    candidates: Scored,
+    exact: Floats,
+    exported: Floats,
+    frames: Sequence[Frame],
+) -> Comparison:
+    """`exact` and `exported` are the (n, 5) outputs of the two scorers for `candidates`."""
+    decider, decisions, curves = Decider(manifest), [], []
+    for outputs in (exact.astype(np.float32), exported.astype(np.float32)):
+        confidence = decider.confidence(candidates.view, candidates.filtered, outputs[:, 0])
+        decisions.append(confidence >= decider.thresholds[label])
+        scored = dataclasses.replace(candidates, outputs=outputs)
+        curves.append(evaluate(manifest, scored, frames)[label])
+    agreement = float(np.mean(decisions[0] == decisions[1])) if len(exact) else 0.0
+    return Comparison(exact[:, 0], exported[:, 0], agreement, *curves)
