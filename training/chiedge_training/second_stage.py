@@ -68,13 +68,10 @@ def _negatives(windows: Windows, settings: Settings) -> Rows:
 
 
 def _kernel(descriptors: U8, channels: dict[str, int], settings: Settings) -> tuple[Floats, Floats]:
-    gamma = choose_gamma(descriptors, list(channels.values())) * settings.gamma
-    if "colour" in channels:
-        gamma[-channels["colour"] :] *= float(os.environ.get("X_COL", 0.3))
-    if "bof" in channels:
-        gamma[channels["hog"] : channels["hog"] + channels["bof"]] *= float(
-            os.environ.get("X_BOF", 1)
-        )
+    weights = {"hog": 1, "bof": settings.bof_weight, "colour": settings.colour_weight}
+    lengths = list(channels.values())
+    gamma = choose_gamma(descriptors, lengths) * settings.gamma
+    gamma *= np.repeat([weights[name] for name in channels], lengths)
     return gamma, kernel_matrix(descriptors, gamma)
 
 

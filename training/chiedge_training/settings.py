@@ -48,6 +48,8 @@ class Settings(Checked):
     scorer_rounds: Rounds = 1
     negative_overlap: Share = 0.35
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
+    bof_weight: Annotated[float, Within(0.01, 10)] = 1.0
+    colour_weight: Annotated[float, Within(0.01, 10)] = 0.3
     refine_boxes: bool = True
 
     def changed(self, assignments: Iterable[str]) -> "Settings":

@@ -16,7 +16,7 @@ from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.shots import Shot, taken
 
 IMAGES, SAMPLES = 150, 20_000
-FLAT = 6  # the root mean square below which a SIFT descriptor is noise
+FLAT = 7  # the root mean square below which a SIFT descriptor is noise
 
 
 def blank_arrays(manifest: Manifest) -> Arrays:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from chiedge_runtime.kernels.dot import dot4
-from chiedge_runtime.kernels.hog import band_sum
+from chiedge_runtime.kernels.hog import band_sum, roots
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.simd import (
     cast,
@@ -23,7 +23,6 @@ from chiedge_runtime.kernels.simd import (
     peek,
     poke,
     repeat,
-    sqrt,
     store,
     zeros,
 )
@@ -40,7 +39,8 @@ from chiedge_runtime.kernels.tables import (
 )
 
 TABLE = SHORTLIST * SIFT_LENGTH
-FLAT = 16 * FULL * 6  # a best dot product below this is a patch without texture: word 0
+STRONG = 64  # the mean gradient of one orientation, in grey levels, at which a cell saturates
+FLAT = 8400  # a best dot product below this is a mean gradient under about 1.5: word 0
 
 
 @kernel
@@ -49,7 +49,7 @@ def _root_cells(
 ) -> int:
     """8 orientations for the cell of `size` pixels at every `step`. Returns the cells in a row."""
     span, columns = (width + 1) * BINS, (width - size) // step + 1
-    gain = np.float32(FULL * FULL / (255 * size * size + size * size))
+    gain = np.float32(FULL * FULL / (STRONG * size * size))
     for row in range((height - size) // step + 1):
         top, bottom = row * step * span, (row * step + size) * span
         for column in range(columns):
@@ -57,7 +57,7 @@ def _root_cells(
             sums = sums - band_sum(integral, top, bottom, column * step)
             eight = cast(every(sums, 2, 0) + every(sums, 2, 1), np.float32)
             at = start + (row * columns + column) * 8
-            store(cells, at, cast(sqrt(eight * gain) + 0.5, np.uint8))
+            store(cells, at, roots(eight * gain))
     return columns
 
 

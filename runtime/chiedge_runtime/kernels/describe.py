@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from chiedge_runtime.kernels.bof import count_words, pyramid_cells
-from chiedge_runtime.kernels.hog import FLOOR, band_sum, clear_row, gradient_row, integrate_row
+from chiedge_runtime.kernels.hog import FLOOR, band_sum, clear_row, gradient_row, integrate_row, roots
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.pyramid import place_taps, sample_row
-from chiedge_runtime.kernels.simd import cast, if_less, load, peek, sqrt, store, total, zeros
+from chiedge_runtime.kernels.simd import cast, load, peek, store, total, zeros
 from chiedge_runtime.kernels.tables import (
     ANGLES,
     BINS,
@@ -71,8 +71,7 @@ def _normalise(
             norm = _squares(values, tile, length)
         gain = np.float32(FULL * FULL) / np.sqrt(norm + np.float32(floor * floor))
         for at in range(tile, tile + length, 16):  # any overrun is written again by the next tile
-            roots = sqrt(load(values, at, 16) * gain) + 0.5
-            store(out, start + at, cast(if_less(roots, FULL, roots, FULL), np.uint8))
+            store(out, start + at, roots(load(values, at, 16) * gain))
     return start + tiles * length
 
 

@@ -88,6 +88,13 @@ def band_sum(integral: U16, top: int, bottom: int, x: int) -> Any:
 
 
 @kernel
+def roots(values: Any) -> Any:
+    """Rounded square roots as bytes, 127 at most."""
+    rounded = sqrt(values) + 0.5
+    return cast(if_less(rounded, FULL, rounded, FULL), np.uint8)
+
+
+@kernel
 def edge(index: int, cell: int, size: int) -> int:
     """The pixel at which cell `index` begins. The grid is anchored to the frame, and ends with it."""
     return min(max((index * cell + UNIT // 2) >> 8, 0), size)

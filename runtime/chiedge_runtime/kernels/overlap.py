@@ -6,17 +6,15 @@ from chiedge_runtime.kernels.tables import F32, I32
 
 
 @kernel
-def _area(boxes: F32, row: int) -> float:
-    width: float = peek(boxes, 4 * row + 2) - peek(boxes, 4 * row)
-    height: float = peek(boxes, 4 * row + 3) - peek(boxes, 4 * row + 1)
-    return width * height
+def _shared(boxes: F32, a: int, b: int, axis: int) -> float:
+    low = max(peek(boxes, 4 * a + axis), peek(boxes, 4 * b + axis))
+    high = min(peek(boxes, 4 * a + axis + 2), peek(boxes, 4 * b + axis + 2))
+    return max(float(high - low), 0.0)
 
 
 @kernel
-def _shared(boxes: F32, a: int, b: int, axis: int) -> float:
-    low: float = max(peek(boxes, 4 * a + axis), peek(boxes, 4 * b + axis))
-    high: float = min(peek(boxes, 4 * a + axis + 2), peek(boxes, 4 * b + axis + 2))
-    return max(high - low, 0.0)
+def _area(boxes: F32, row: int) -> float:
+    return _shared(boxes, row, row, 0) * _shared(boxes, row, row, 1)
 
 
 @kernel
