@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from chiedge.camera.frames import Pixels
-from chiedge.camera.zones import Rectangles
 from chiedge_runtime.detections import Detections
 
 
@@ -23,7 +25,7 @@ class RegionDetector(Protocol):
         image: Pixels,
         /,
         min_confidence: float | None = None,
-        regions: Rectangles | None = None,
+        regions: NDArray[np.int32] | None = None,
     ) -> Detections: ...
 
     def merge(self, *detections: Detections) -> Detections: ...

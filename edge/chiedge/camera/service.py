@@ -5,6 +5,9 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import TextIO
 
+import cv2
+import numpy as np
+
 from chiedge.camera.detecting import RegionDetector
 from chiedge.camera.loop import CameraLoop, timestamp
 from chiedge.camera.outputs.base import Output
@@ -12,21 +15,24 @@ from chiedge.camera.outputs.lines import JsonLines
 from chiedge.camera.outputs.recording import Snapshots, Video
 from chiedge.camera.settings import RunSettings
 from chiedge.camera.watchdog import Watchdog
+from chiedge_runtime.detector import Detector
 from chiedge_runtime.errors import ChiedgeError
 
 
 def load_detector(settings: RunSettings) -> RegionDetector:
-    from chiedge import Detector
-
+    """Ready to run: compiling at the first frame could take longer than the watchdog allows."""
     if settings.model is None:
         raise ChiedgeError("no model: give MODEL, or model in the settings file")
-    return Detector(
+    cv2.setNumThreads(settings.threads)
+    detector = Detector(
         settings.model,
         threads=settings.threads,
         memory_budget=settings.memory_budget,
         min_size=settings.min_size,
         max_size=settings.max_size,
     )
+    detector.detect(np.zeros((32, 32), np.uint8))
+    return detector
 
 
 def serve(

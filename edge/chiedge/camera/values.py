@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from chiedge_runtime.arena import parse_bytes
+
 
 def text(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
@@ -45,11 +47,10 @@ def positive(value: object) -> int:
 
 
 def byte_count(value: object) -> int:
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    if not match:
-        raise ValueError("a size such as 16MiB or 2GB")
-    power = "kmgt".index(match[2]) + 1 if match[2] else 0
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    try:
+        return parse_bytes(str(value))
+    except ValueError:
+        raise ValueError("a size such as 16MiB or 2GB") from None
 
 
 def source(value: object) -> str:

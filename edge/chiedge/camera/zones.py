@@ -1,14 +1,12 @@
-"""Rectangles of the frame in which objects are not reported."""
+"""Zones in which objects are not reported, and sums on rectangles (xyxy, far edge excluded)."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-Rectangles = NDArray[np.int32]
-"""(k, 4) xyxy pixels, far edge excluded."""
+from chiedge_runtime.regions import Rectangle, disjoint
 
 FORMAT = "zones as X0,Y0,X1,Y1 with X0 < X1 and Y0 < Y1, in whole pixels or like 0,0,100%,25%"
 
@@ -20,13 +18,14 @@ class Zone:
     edges: tuple[float, ...]
     percent: tuple[bool, ...]
 
-    def pixels(self, width: int, height: int) -> list[int]:
-        return [
+    def pixels(self, width: int, height: int) -> Rectangle:
+        x0, y0, x1, y1 = (
             min(round(edge * extent / 100 if percent else edge), extent)
             for edge, percent, extent in zip(
                 self.edges, self.percent, (width, height) * 2, strict=True
             )
-        ]
+        )
+        return x0, y0, x1, y1
 
 
 def parse_zones(value: object) -> tuple[Zone, ...]:
@@ -48,24 +47,41 @@ def _parse_zone(value: object) -> Zone:
     return zone
 
 
-def subtract(rectangles: Rectangles, holes: Iterable[list[int]]) -> Rectangles:
+def subtract(rectangles: list[Rectangle], holes: list[Rectangle]) -> list[Rectangle]:
     """Rectangles that cover exactly the pixels of `rectangles` that lie in no hole."""
-    kept = rectangles.tolist()
-    for left, top, right, bottom in holes:
-        pieces = []
-        for x0, y0, x1, y1 in kept:
-            if max(x0, left) >= min(x1, right) or max(y0, top) >= min(y1, bottom):
-                pieces.append([x0, y0, x1, y1])
-                continue
-            upper, lower = max(y0, top), min(y1, bottom)
-            pieces += [[x0, y0, x1, upper], [x0, lower, x1, y1]]
-            pieces += [[x0, upper, left, lower], [right, upper, x1, lower]]
-        kept = [piece for piece in pieces if piece[0] < piece[2] and piece[1] < piece[3]]
-    return np.array(kept, np.int32).reshape(-1, 4)
+    if not holes:
+        return rectangles
+    # `disjoint` cuts each rectangle around all those before it.
+    taken = len(disjoint(np.array(holes)))
+    return disjoint(np.array(holes + rectangles))[taken:]
 
 
-def centred_in(xyxy: NDArray[np.float32], rectangles: Rectangles) -> NDArray[np.bool_]:
+def padded_area(rectangle: Rectangle, margin: float) -> float:
+    """The area with `margin` added to the width and the height."""
+    x0, y0, x1, y1 = rectangle
+    return (x1 - x0 + margin) * (y1 - y0 + margin)
+
+
+def coalesce(rectangles: list[Rectangle], margin: float) -> list[Rectangle]:
+    """Replace pairs by their bounds for as long as that lowers the sum of the padded areas."""
+    waiting = sorted(rectangles, key=lambda rectangle: padded_area(rectangle, margin))
+    settled: dict[Rectangle, float] = {}
+    while waiting:
+        x0, y0, x1, y1 = rectangle = waiting.pop()
+        area = padded_area(rectangle, margin)
+        for other, other_area in settled.items():
+            bounds = min(x0, other[0]), min(y0, other[1]), max(x1, other[2]), max(y1, other[3])
+            if padded_area(bounds, margin) <= area + other_area:
+                del settled[other]
+                waiting.append(bounds)
+                break
+        else:
+            settled[rectangle] = area
+    return list(settled)
+
+
+def centred_in(xyxy: NDArray[np.float32], rectangles: list[Rectangle]) -> NDArray[np.bool_]:
     """(n,) whether the centre of each box lies in any of the rectangles."""
-    centres = (xyxy[:, None, :2] + xyxy[:, None, 2:]) / 2
-    inside = (centres >= rectangles[:, :2]) & (centres < rectangles[:, 2:])
-    return np.asarray(np.any(inside.all(axis=2), axis=1))
+    centres = (((x0 + x1) / 2, (y0 + y1) / 2) for x0, y0, x1, y1 in xyxy.tolist())
+    inside = [any(r[0] <= x < r[2] and r[1] <= y < r[3] for r in rectangles) for x, y in centres]
+    return np.array(inside, np.bool_)

@@ -1,0 +1,68 @@
+"""Finding the parts of a frame that have changed since they were last scanned."""
+
+import math
+
+import cv2
+import numpy as np
+
+from chiedge.camera.frames import Pixels
+from chiedge_runtime.regions import Rectangle
+
+CELLS_PER_OBJECT = 8
+"""About this many along the smallest object. A cell is a mean of pixels, which removes noise."""
+LEAST_CHANGE, MOST_CHANGE, CHANGE_PER_CONTRAST = 4, 12, 0.25
+"""Grey levels by which a cell must move. A dim scene has fainter objects, so it needs less."""
+SPECK = 0.25
+"""A change that spans less than this share of the smallest object is a leaf, not an object."""
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+Box = list[float]
+
+
+class ChangeMap:
+    """Compares each cell with its value when it was last rescanned, not with the last frame.
+
+    So a slow drift adds up until it counts.
+    """
+
+    def __init__(self, pixels: Pixels, smallest_object: float) -> None:
+        self.shape, self.smallest_object = pixels.shape, smallest_object
+        wanted = min(smallest_object / CELLS_PER_OBJECT, min(pixels.shape[:2]) / 2)
+        self._halvings = max(0, round(math.log2(wanted)))
+        self._cell = 1 << self._halvings
+        self._reference = self._cells(pixels)
+        contrast = float(cv2.meanStdDev(self._reference)[1][0, 0])
+        self._threshold = min(max(CHANGE_PER_CONTRAST * contrast, LEAST_CHANGE), MOST_CHANGE)
+
+    def update(self, pixels: Pixels, boxes: list[Box]) -> tuple[list[Rectangle], list[Box]]:
+        """Take the next frame, and the boxes found so far. The caller must rescan both results.
+
+        Returns:
+            The bounds of each group of changes, and those boxes in which anything changed.
+        """
+        cells, cell = self._cells(pixels), self._cell
+        difference = cv2.absdiff(cells, self._reference)
+        changed = cv2.threshold(difference, self._threshold, 1, cv2.THRESH_BINARY)[1]
+        joined = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, NEIGHBOURS)
+        outlines = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        blobs, touched = [], []
+        for x, y, width, height in map(cv2.boundingRect, outlines):
+            if max(width, height) * cell >= SPECK * self.smallest_object:
+                blobs.append((x * cell, y * cell, (x + width) * cell, (y + height) * cell))
+                area = np.s_[y : y + height, x : x + width]
+                self._reference[area] = cells[area]
+        for box in boxes:
+            x0, y0, x1, y1 = (int(edge) // cell for edge in box)
+            area = np.s_[y0 : y1 + 1, x0 : x1 + 1]
+            if np.count_nonzero(changed[area]):
+                touched.append(box)
+                self._reference[area] = cells[area]
+        return blobs, touched
+
+    def _cells(self, pixels: Pixels) -> Pixels:
+        """OpenCV halves an image several times faster than it shrinks by any other factor."""
+        rows, columns = (side - side % self._cell for side in pixels.shape[:2])
+        grey = cv2.cvtColor(pixels[:rows, :columns], cv2.COLOR_BGR2GRAY)
+        for _ in range(self._halvings):
+            grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return np.asarray(grey, np.uint8)

@@ -1,0 +1,86 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chiedge.camera.scene import FULL_SCAN_EVERY, Scene
+from chiedge.camera.zones import parse_zones
+from tests.edge.camera.fakes import GREEN, RED, SquareDetector, scene
+
+STILL = (280, 200, GREEN)
+
+
+def wide(*squares):
+    return scene(*squares, size=(320, 240))
+
+
+def boxes(found):
+    return sorted(zip(found.class_id.tolist(), found.xyxy.tolist(), strict=True))
+
+
+def started(first, **options):
+    detector = SquareDetector()
+    watcher = Scene(detector, **options)
+    watcher.detect(first)
+    return detector, watcher
+
+
+def test_a_still_object_stays_reported_while_only_the_moving_one_is_rescanned():
+    detector, watcher = started(wide(STILL))
+    for left in range(0, 100, 5):
+        found = watcher.detect(wide(STILL, (left, 20, RED)))
+        assert boxes(found) == [(0, [left, 20, left + 24, 44]), (1, [280, 200, 304, 224])]
+        assert detector.scanned[-1].mean() < 0.05
+
+
+@given(st.lists(st.none() | st.tuples(st.integers(0, 240), st.integers(0, 216)), max_size=12))
+def test_reuse_agrees_with_a_full_scan_as_an_object_jumps_and_vanishes(places):
+    _, watcher = started(wide(STILL))
+    for place in places:
+        frame = wide(STILL, *([(*place, RED)] if place else []))
+        assert boxes(watcher.detect(frame)) == boxes(SquareDetector().detect(frame))
+
+
+def test_sensor_noise_causes_no_scan_but_one_still_comes_now_and_then():
+    detector, watcher = started(wide(STILL))
+    noise = np.random.default_rng(0)
+    for _ in range(FULL_SCAN_EVERY):
+        frame = (wide(STILL) + noise.normal(0, 1.5, (240, 320, 3))).clip(0, 255).astype(np.uint8)
+        assert len(watcher.detect(frame)) == 1
+    assert [scanned.all() for scanned in detector.scanned] == [True, True]
+
+
+def test_an_object_that_fades_in_too_slowly_to_see_between_frames_is_found():
+    _, watcher = started(wide((50, 50, (60, 60, 170))))
+    counts = [len(watcher.detect(wide((50, 50, (60, 60, 170 + 2 * n))))) for n in range(30)]
+    assert (counts[0], counts[-1]) == (0, 1)
+
+
+def test_a_change_of_light_rescans_everything():
+    detector, watcher = started(wide())
+    for level in range(1, 15):
+        watcher.detect(wide() + level)
+    assert len(detector.scanned) > 1 and all(scanned.all() for scanned in detector.scanned)
+
+
+def test_a_new_resolution_forgets_the_old_detections():
+    _, watcher = started(wide(STILL))
+    assert len(watcher.detect(scene())) == 0
+
+
+def test_an_ignored_zone_is_never_scanned():
+    detector, watcher = started(wide(), ignore=parse_zones("0,0,50%,100%"))
+    counts = [len(watcher.detect(wide((left, 50, RED)))) for left in (20, 140, 150, 140)]
+    assert counts == [0, 0, 1, 0]
+    assert not any(scanned[:, :160].any() for scanned in detector.scanned)
+
+
+def test_without_reuse_every_frame_is_scanned_whole():
+    detector, watcher = started(wide(), reuse=False)
+    watcher.detect(wide())
+    assert [scanned.all() for scanned in detector.scanned] == [True, True]
+
+
+def test_changing_a_result_does_not_change_later_ones():
+    _, watcher = started(wide(STILL))
+    watcher.detect(wide(STILL)).xyxy[:] = 0
+    assert boxes(watcher.detect(wide(STILL))) == [(1, [280, 200, 304, 224])]
