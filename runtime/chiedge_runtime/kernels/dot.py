@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config
-from numba.core.codegen import get_host_cpu_features
 
+from chiedge_runtime.kernels.jit import target_extensions
 from chiedge_runtime.kernels.simd import call, pick, primitive
 
 
@@ -42,13 +41,12 @@ def _portable(builder: Any, sums: Any, a: Any, b: Any) -> Any:
 
 # CPU feature -> (int32 lanes in a register, spelling). The first that the CPU has is used.
 SPELLINGS: dict[str, tuple[int, Callable[..., Any]]] = {
-    "+avx512vnni": (16, _avx512_vnni),
-    "+avx2": (8, _avx2),
-    "+dotprod": (4, _neon_dotprod),
+    "avx512vnni": (16, _avx512_vnni),
+    "avx2": (8, _avx2),
+    "dotprod": (4, _neon_dotprod),
 }
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER_LANES, _SPELLING = next(
-    (spelling for feature, spelling in SPELLINGS.items() if feature in _FEATURES.split(",")),
+    (spelling for feature, spelling in SPELLINGS.items() if feature in target_extensions()),
     (4, _portable),
 )
 

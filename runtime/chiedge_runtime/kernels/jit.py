@@ -2,10 +2,12 @@
 
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.codegen import get_host_cpu_features
 
 from chiedge_runtime.kernels import source_digest
 
@@ -13,6 +15,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime a kernel cannot allocate, and links into a library that needs no Python.
 OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+
+# The ahead-of-time compiler sets this, in a process of its own, before it imports any kernel.
+cross_extensions: frozenset[str] | None = None
+
+
+def target_extensions() -> frozenset[str]:
+    """LLVM's names for what the CPU that will run the kernels has."""
+    if cross_extensions is not None:
+        return cross_extensions
+    chosen = numba.config.CPU_FEATURES
+    features = get_host_cpu_features() if chosen is None else chosen
+    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
 
 
 def kernel(function: Function) -> Function:
@@ -44,10 +58,8 @@ def compile_entry(function: Callable[..., Any]) -> Callable[..., Any]:
     checked = "_checked" if numba.config.BOUNDSCHECK else ""
     function.__qualname__ = f"{function.__name__}_{source_digest()[:12]}{checked}"
     dispatcher = numba.njit(**OPTIONS)(function)
-    try:
+    with suppress(RuntimeError):  # nowhere to write: compile on every start
         dispatcher.enable_caching()
-    except RuntimeError:
-        pass  # nowhere to write: compile on every start
     dispatcher.compile(argument_types(function))
     dispatcher.disable_compile()
     return typing.cast(Callable[..., Any], dispatcher)

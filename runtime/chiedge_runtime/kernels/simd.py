@@ -14,12 +14,15 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from chiedge_runtime.kernels import jit
+
 INDEX = ir.IntType(32)
+DEFERRED = "deferred."  # marks an intrinsic that the host's code generator must not recognise
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -48,6 +51,10 @@ def pick(builder: Any, first: Any, lanes: Sequence[int], second: Any = None) -> 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     """IR that calls the LLVM intrinsic `name`."""
+    if jit.cross_extensions is not None:
+        # numba makes host code even of IR that is meant for another CPU. That code never runs.
+        name = DEFERRED + name
+        binding.add_symbol(name, 1)
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
