@@ -12,6 +12,7 @@ import pytest
 from chiedge import ChiedgeError
 from chiedge.camera.loop import watch
 from chiedge.camera.sources.base import Lost
+from chiedge.camera.sources.opencv import OpenCvCamera
 from chiedge.camera.sources.picamera import PiCamera
 from tests.edge.camera.fakes import RED, SquareDetector, scene
 
@@ -91,6 +92,12 @@ def test_a_busy_or_absent_pi_camera_is_left_closed_for_another_try(picamera2, in
     with pytest.raises(Lost):
         PiCamera(index, None, 1)
     assert not picamera2.is_open
+
+
+def test_an_old_frame_that_comes_only_after_the_time_out_counts_as_a_stall():
+    capture = SimpleNamespace(isOpened=lambda: True, grab=lambda: time.sleep(0.02) or True)
+    with pytest.raises(Lost):
+        OpenCvCamera(capture, "", timeout=0.01).grab()
 
 
 def test_a_missing_picamera2_is_explained(monkeypatch):

@@ -1,7 +1,9 @@
 """USB cameras and network streams, through OpenCV."""
 
+import math
 import os
 import sys
+import time
 
 import cv2
 import numpy as np
@@ -25,13 +27,15 @@ def set_up_opencv(for_stream: bool) -> None:
 class OpenCvCamera:
     order: PixelOrder = "BGR"
 
-    def __init__(self, capture: cv2.VideoCapture, advice: str) -> None:
+    def __init__(self, capture: cv2.VideoCapture, advice: str, timeout: float = math.inf) -> None:
         if not capture.isOpened():
             raise Lost(f"cannot be opened; {advice}")
-        self._capture = capture
+        self._capture, self._timeout = capture, timeout
 
     def grab(self) -> None:
-        if not self._capture.grab():
+        # After each time-out, FFmpeg hands over one more old frame from its decoder as if new.
+        deadline = time.monotonic() + self._timeout
+        if not self._capture.grab() or time.monotonic() >= deadline:
             raise Lost("no frames arrive")
 
     def retrieve(self) -> Pixels:
@@ -48,7 +52,7 @@ def open_stream(url: str, timeout: float) -> OpenCvCamera:
     limit = round(timeout * 1000)
     limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
     capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, limits)
-    return OpenCvCamera(capture, "check the address, the path and the password")
+    return OpenCvCamera(capture, "check the address, the path and the password", timeout)
 
 
 def open_usb_camera(name: str, size: tuple[int, int] | None) -> OpenCvCamera:
