@@ -31,7 +31,7 @@ class Curve:
         copies = np.ones_like(self.objects) if copies is None else copies
         weight = copies[self.image]
         found = np.cumsum(weight * self.right)
-        return found / np.cumsum(weight).clip(1), found / max(copies @ self.objects, 1)
+        return found / np.cumsum(weight).clip(1), found / max(int(copies @ self.objects), 1)
 
     def ap(self, copies: NDArray[np.int64] | None = None) -> float:
         """The area under the curve's upper envelope, as in VOC 2010 and later."""

@@ -1,6 +1,7 @@
-"""Fitting a manifest's probabilities, suppression, candidates and thresholds to held-back scores."""
+"""Fitting probabilities, suppression, candidates and thresholds to held-back scores."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -16,8 +17,8 @@ from chiedge_runtime.detections import Detections
 from chiedge_runtime.kernels.tables import F32, I32
 from chiedge_runtime.manifest import Manifest, with_fields
 
-# The first choice of each stands unless another gains more than this much AP.
-WORTH_CHANGING = 0.003
+NEXT_TO_NOTHING = 0.003  # of AP
+# The first choice of each stands unless another clearly gains.
 CLASS_CHOICES = {"overlap": (0.4, 0.3, 0.5), "nesting": (1.0, 0.85, 0.7)}
 SHARED_CHOICES = {"vote_overlap": (0.6, 1.0, 0.5), "between_classes": (1.0, 0.7, 0.5)}
 CANDIDATE_CHOICES = (8, 12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 150, 200)
@@ -71,7 +72,7 @@ def _decide(
         decider.labels[scored.view],
     )
     cuts = np.searchsorted(scored.image, np.arange(len(frames) + 1))
-    results = [decider.suppress(every[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)]
+    results = [decider.suppress(every[a:b]) for a, b in itertools.pairwise(cuts)]
     kept = [scored[start + rows] for start, (_, rows) in zip(cuts, results, strict=False)]
     return [found for found, _ in results], kept
 
@@ -101,6 +102,11 @@ def _with_probabilities(manifest: Manifest, scored: Scored, frames: Sequence[Fra
     return dataclasses.replace(manifest, classes=tuple(classes))
 
 
+def _worth_changing(all_curves: Sequence[Curve]) -> float:
+    """More AP than the luck of one object."""
+    return max(NEXT_TO_NOTHING, 1 / max(sum(int(c.objects.sum()) for c in all_curves), 1))
+
+
 def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
     count = len(manifest.classes)
     for name, choices in CLASS_CHOICES.items():
@@ -112,26 +118,28 @@ def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame
         objects = np.array([curve.objects.sum() for curve in trials[0]])
         own = objects / (objects + 100)
         gain = own * ap + (1 - own) * ap.mean(1, keepdims=True)
-        gain[0] += WORTH_CHANGING
+        gain[0] += _worth_changing(trials[0])
         manifest = with_fields(manifest, **{name: [choices[best] for best in gain.argmax(0)]})
     for name, choices in SHARED_CHOICES.items():
         options = [dataclasses.replace(manifest, **{name: value}) for value in choices]  # type: ignore[arg-type]
         scores = np.array([mean_ap(evaluate(option, scored, frames)) for option in options])
-        scores[0] += WORTH_CHANGING / np.sqrt(count)
+        scores[0] += _worth_changing(trials[0]) / 2
         manifest = options[scores.argmax()]
     return manifest
 
 
 def _with_fewer_candidates(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
-    """The fewest candidates that cost next to no AP."""
+    """One and a half times the fewest candidates that cost next to no AP on these images."""
     count, most = len(manifest.classes), manifest.classes[0].candidates
-    choices = [*(n for n in CANDIDATE_CHOICES if most / 4 <= n < most), most]
+    choices = [*(n for n in CANDIDATE_CHOICES if most / 5 <= n < most), most]
     trials = [
         evaluate(with_fields(manifest, candidates=[n] * count), scored, frames) for n in choices
     ]
     ap = np.array([[curve.ap() for curve in trial] for trial in trials])
-    enough = np.logical_and.accumulate((ap >= ap[-1] - WORTH_CHANGING)[::-1])[::-1]
-    return with_fields(manifest, candidates=[choices[first] for first in enough.argmax(0)])
+    enough = np.logical_and.accumulate((ap >= ap[-1] - NEXT_TO_NOTHING)[::-1])[::-1]
+    return with_fields(
+        manifest, candidates=[min(choices[first] * 3 // 2, most) for first in enough.argmax(0)]
+    )
 
 
 def calibrate(

@@ -55,12 +55,12 @@ def export(
             {
                 "name": name,
                 "map": attempt.size._asdict(),
-                "cross_validation": cross_validation,
+                "accuracy": accuracy,
                 "written": attempt.written.summary(),
                 "unseen": attempt.unseen.summary(),
             }
-            for name, attempt, cross_validation in zip(
-                manifest.class_names, attempts, run.about["cross_validation"], strict=True
+            for name, attempt, accuracy in zip(
+                manifest.class_names, attempts, run.about["accuracy"], strict=True
             )
         ],
         "operating_points": measure_operating_points(trial, run.held_back),

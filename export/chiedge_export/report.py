@@ -103,7 +103,7 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
             "{terms} terms, rank {rank}, {landmarks} landmarks".format(**own["map"]),
         ]
         for each, own in zip(model.manifest.classes, classes, strict=True)
-        for result in [own["cross_validation"]]
+        for result in [own["accuracy"]]
     )
 
     def comparison(kind: str) -> str:
@@ -122,8 +122,8 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
     )
     return [
         "<h2>Accuracy</h2>",
-        f"<p>AP at IoU 0.5, cross-validated on the {validation['training_images']} training images. "
-        "Near-duplicate images make it read high.</p>",
+        f"<p>AP at IoU 0.5, on a quarter of the {validation['training_images']} training images, "
+        "for a trial model trained without them. Near-duplicate images make it read high.</p>",
         _table(headings, accuracy),
         "<h2>The written file against the exact kernel</h2>",
         f"<p>On newly jittered copies of {validation['held_back_images']} images that the feature "

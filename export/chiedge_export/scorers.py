@@ -18,7 +18,7 @@ from chiedge_training.data import Sample
 from chiedge_training.feature_map import approximate
 
 FITTING_WINDOWS, CHECKING_WINDOWS = 5000, 1500
-GOOD_SPEARMAN = 0.985  # a map that passes but is under this is enlarged, where that is possible
+GOOD_SPEARMAN = 0.98  # the smallest map is enlarged if it is under this, even if it passes
 
 
 class MapSize(NamedTuple):
@@ -101,7 +101,8 @@ def export_scorer(
             exported = run_graph(graphs[-1], found.descriptors)
             comparisons.append(compare(manifest, label, found.scored, exact, exported, truths))
         attempts.append(Attempt(size, graphs[0], graphs[1], comparisons[0], comparisons[1]))
-        if not attempts[-1].fault() and comparisons[0].spearman >= GOOD_SPEARMAN:
+        good = min(each.spearman for each in comparisons) >= GOOD_SPEARMAN
+        if not attempts[-1].fault() and (good or len(attempts) > 1):
             break
     passed = [attempt for attempt in attempts if not attempt.fault()]
     return max(passed, key=lambda attempt: attempt.written.spearman) if passed else attempts[-1]

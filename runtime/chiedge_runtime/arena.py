@@ -1,5 +1,6 @@
 """One block of memory for all working buffers, laid out before any frame is seen."""
 
+import mmap
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,6 +65,17 @@ class MemoryPlan:
             for at, buffer in zip(self.offsets, self.buffers, strict=True)
             if buffer.worker == worker or buffer.lifetime == "frame"
         }
+
+
+def allocate(size: int) -> U8:
+    """Zeroed bytes that go back to the system when they are dropped; malloc's often do not."""
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+
+
+def aligned_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An array that begins on a cache line, so that no vector load straddles two."""
+    block = np.empty(length * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(length, dtype, block, -block.ctypes.data % ALIGNMENT)
 
 
 def parse_bytes(size: int | str) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import typing
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
 from chiedge_runtime.errors import ChiedgeError
@@ -15,9 +16,9 @@ class Within(NamedTuple):
     high: float
 
 
-@functools.cache
-def _hints(cls: type) -> dict[str, Any]:
-    return typing.get_type_hints(cls, include_extras=True)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(
+    functools.partial(typing.get_type_hints, include_extras=True)
+)
 
 
 def _conform(name: str, hint: Any, value: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from chiedge_runtime.arena import allocate
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
@@ -48,6 +49,8 @@ class Candidates:
 class Engine:
     """Holds one frame at a time, so it is for one caller at a time."""
 
+    plan: Plan  # for the present `size`
+
     def __init__(
         self,
         manifest: Manifest,
@@ -79,7 +82,7 @@ class Engine:
         spare = float("inf") if self._budget is None else self._budget - memory.total_bytes
         if not 0 <= len(self._arena) - memory.arena_bytes <= spare:
             self._release()
-            self._arena = np.zeros(memory.arena_bytes, np.uint8)
+            self._arena = allocate(memory.arena_bytes)
         buffers = [memory.carve(self._arena, worker) for worker in range(self._threads)]
         self._shared = shared = buffers[0]
         self._heaps = shared["heaps"].reshape(self._threads, -1)

@@ -24,7 +24,8 @@ def flatten(image: Any) -> tuple[tables.U8, tuple[int, int, int, int]]:
         raise ChiedgeError(f"the image must be of type uint8, 0 to 255, not {image.dtype}")
     if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))):
         raise ChiedgeError(
-            f"the image must be (height, width) grey or (height, width, 3 or 4) BGR, not {image.shape}"
+            "the image must be (height, width) grey or (height, width, 3 or 4) BGR, "
+            f"not {image.shape}"
         )
     check_frame_size(image.shape[1], image.shape[0])
     image = np.atleast_3d(np.asarray(image))

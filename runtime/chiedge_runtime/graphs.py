@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels import tables
@@ -21,6 +20,8 @@ def open_graph(graph: bytes) -> Any:
     # A tensor that is kept in another file has this key, and chiedge's graphs never do.
     if b"location" in graph:
         raise ChiedgeError("a graph points at data outside the file")
+    import onnxruntime  # here, so that `chiedge doctor` still starts where this import crashes
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False

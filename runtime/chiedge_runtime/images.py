@@ -5,7 +5,7 @@ OpenCV is imported on first use, so that a `Detector` never loads it.
 
 import colorsys
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,20 @@ def read_image(path: Path, *, obey_exif: bool = True) -> NDArray[np.uint8]:
     if image.shape[0] * image.shape[1] > MAX_PIXELS:  # OpenCV was loaded before this module
         raise ChiedgeError(f"{path}: {TOO_MANY_PIXELS}")
     return np.asarray(image, np.uint8)
+
+
+def video_frames(path: Path, every: int = 1) -> Iterator[NDArray[np.uint8]]:
+    """Every so many frames of a video file, as BGR."""
+    import cv2
+
+    # Absolute, so that FFmpeg cannot take the start of a name like 12:30.mp4 for a protocol.
+    video, count = cv2.VideoCapture(str(path.resolve(strict=True)), cv2.CAP_FFMPEG), 0
+    while video.grab():
+        if count % every == 0:
+            yield np.asarray(video.retrieve()[1], np.uint8)
+        count += 1
+    if not count:
+        raise ChiedgeError(f"{path}: not a video that can be read")
 
 
 def write_image(path: Path, bgr: NDArray[np.uint8]) -> None:

@@ -137,7 +137,7 @@ class Manifest(Checked):
         frame_size: the square root of a typical training image's area.
         levels_per_octave: the scale step is 2 ** (1 / levels_per_octave).
         stride: the cells from one window to the next.
-        finest_cell: a level is scanned in the octave where its cell is 1 to 2 times this many pixels.
+        finest_cell: a level is scanned in the octave where its cell is 1 to 2 times as many pixels.
         candidate_overlap: the most IoU between two candidates of a class.
         between_classes: the most IoU between detections of different classes.
         vote_overlap: boxes that overlap a detection by more than this are averaged into it.

@@ -9,7 +9,7 @@ import numpy as np
 
 from chiedge_runtime import kernels
 from chiedge_runtime.arena import Buffer, MemoryPlan, format_bytes
-from chiedge_runtime.errors import ChiedgeError
+from chiedge_runtime.errors import BudgetError
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.kernels.tables import BINS, RING, SLACK, UNIT
 from chiedge_runtime.manifest import Manifest
@@ -55,9 +55,10 @@ def make_plan(
         if budget is None or plan.memory.total_bytes <= budget:
             return plan
         needs.append(plan.memory.total_bytes)
-    raise ChiedgeError(
+    raise BudgetError(
         f"memory_budget is too small for {scales.width}×{scales.height} frames: "
-        f"the smallest that would do is {format_bytes(min(needs))}"
+        f"the smallest that would do is {format_bytes(min(needs))}",
+        min(needs),
     )
 
 
@@ -95,7 +96,7 @@ def _scan_buffers(scales: Scales, regions: list[Region]) -> list[tuple[str, type
     width = int((right - left).max(initial=0)) // UNIT + 2
     return [
         *_row_buffers(width, 3, RING),
-        ("blend", np.uint16, width + SLACK),
+        ("blend", np.uint16, 3 * width + 2 * SLACK),
         # The filter reads a few rows of tiles, and one block of windows, past the last.
         (
             "tiles",
@@ -115,7 +116,7 @@ def _score_buffers(manifest: Manifest, scales: Scales, batch: int) -> list[tuple
     return [
         *_row_buffers(width, height + 2, 0)[:-1],
         ("integral", np.uint16, (area + width + height + 1) * BINS),
-        ("blend", np.uint16, scales.width + SLACK),
+        ("blend", np.uint16, 2 * width + scales.width + 2 * SLACK),
         ("cells", np.uint8, settings.sift_scales * 8 * (area // settings.sift_step**2 + 1)),
         ("values", np.float32, length + SLACK),
         ("counts", np.float32, length + SLACK),

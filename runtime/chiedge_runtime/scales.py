@@ -1,10 +1,12 @@
 """Which scales of a frame are scanned, and by which views."""
 
+import itertools
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.kernels.tables import UNIT
@@ -68,7 +70,7 @@ class Scales:
         sizes = np.array([limits.of(each, zoom) for each in manifest.classes])[views["label"]]
         across, down = (views[axis] + 1 - 2 * views["margin"] for axis in ("columns", "rows"))
 
-        def step_of(cell: "np.ndarray") -> tables.I64:
+        def step_of(cell: Any) -> Any:
             return np.rint(per_octave * np.log2(cell / manifest.finest_cell)).astype(np.int64)
 
         fits = np.minimum(
@@ -91,13 +93,13 @@ class Scales:
         origin = steps[0] if len(steps) else 0
         views["first_level"], views["last_level"] = first - origin, last - origin
         cuts = [0, *(np.flatnonzero(np.diff(levels["octave"])) + 1).tolist(), len(steps)]
-        octaves = [(a, b) for a, b in zip(cuts, cuts[1:], strict=False) if a < b]
+        octaves = [(a, b) for a, b in itertools.pairwise(cuts) if a < b]
         return cls(width, height, _mips(width, height), levels, views, octaves)
 
     @property
-    def cells(self) -> "np.ndarray":
+    def cells(self) -> NDArray[np.float64]:
         """Each level's cell, in frame pixels."""
-        cells: np.ndarray = self.levels["cell"] / UNIT * 2.0 ** self.levels["octave"]
+        cells: NDArray[np.float64] = self.levels["cell"] / UNIT * 2.0 ** self.levels["octave"]
         return cells
 
     @property

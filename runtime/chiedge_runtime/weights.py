@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from chiedge_runtime.arena import aligned_empty
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.kernels.tables import (
@@ -23,7 +24,7 @@ Arrays = dict[str, NDArray[Any]]
 OVERHANG = 0.3  # the share of a box that may lie outside the frame, along each axis
 
 
-def expected_arrays(manifest: Manifest) -> dict[str, tuple[type, tuple[int, ...]]]:
+def expected_arrays(manifest: Manifest) -> dict[str, tuple[Any, tuple[int, ...]]]:
     """The type and shape of each array that goes with `manifest`.
 
     filter_N: view N's weights. Its score is filter_gain[N] × (weights · tiles) + filter_bias[N].
@@ -59,7 +60,7 @@ def check_arrays(manifest: Manifest, arrays: Arrays) -> None:
 
 
 def orientation_votes(orientations: int, signed: bool) -> tables.U16:
-    """(planes, ANGLES, 16): how each direction is shared between its two nearest bins, in 256ths."""
+    """(planes, ANGLES, 16): each direction's shares of its two nearest bins, in 256ths."""
     place = np.arange(ANGLES)[:, None] * orientations * (1 if signed else 2) / ANGLES
     apart = np.abs(place % orientations - np.arange(orientations))
     shares = np.rint(256 * np.clip(1 - np.minimum(apart, orientations - apart), 0, 1))
@@ -139,12 +140,13 @@ class KernelWeights:
         shortlisted = arrays["vocabulary"][arrays["shortlists"]]
         words = np.concatenate([arrays["coarse_words"][None], shortlisted]).clip(-FULL)
         interleaved = words.reshape(-1, SHORTLIST, SIFT_LENGTH // 4, 4).transpose(0, 2, 1, 3)
+        parts = interleaved.ravel(), np.arange(SHORTLIST, dtype=np.int8)
         return cls(
             views=views,
             filters=np.concatenate(filters),
             patches=_patch_table(manifest),
             votes=np.concatenate(votes).ravel(),
-            codebook=np.concatenate([interleaved.ravel(), np.arange(SHORTLIST, dtype=np.int8)]),
+            codebook=np.concatenate(parts, out=aligned_empty(words.size + SHORTLIST, np.int8)),
             shortlists=arrays["shortlists"].flatten(),
             palette=arrays["palette"].flatten(),
         )

@@ -82,7 +82,7 @@ class Worker:
         return windows
 
     def window(self, view: int, level: int, column: int, row: int) -> tables.U8:
-        """The (rows, columns, 16) tiles that the scan sees in one window. The next call reuses them."""
+        """The (rows, columns, 16) tiles that the scan sees in a window, until the next call."""
         columns, rows = self._views["columns"][view], self._views["rows"][view]
         self._maps[level] = column, row, columns, rows, 0, 0
         self._map_tiles(level, level + 1)

@@ -18,7 +18,7 @@ from chiedge_training.windows import Windows, best_windows, compare, wanted_boxe
 def _on_objects(engine: Engine, truth: Sample, label: int) -> Windows:
     """The window that fits each object best, whether or not the filter proposes it."""
     boxes = truth.boxes[wanted_boxes(truth, label)]
-    views = np.flatnonzero(engine.plan.scales.views["label"] == label)
+    views = np.flatnonzero(engine.plan.scales.views["label"] == label).tolist()
     found = [best_windows(engine.plan.scales, view, boxes, truth)[1:] for view in views]
     windows, fit = (np.array(part) for part in zip(*found, strict=True))
     best = windows[fit.argmax(0), np.arange(len(boxes))]
@@ -26,12 +26,11 @@ def _on_objects(engine: Engine, truth: Sample, label: int) -> Windows:
 
 
 def _find(
-    shots: Sequence[Shot], manifest: Manifest, filters: Sequence[Arrays], scan: set[tuple[int, int]]
+    shots: Sequence[Shot], manifest: Manifest, arrays: Arrays, scan: set[tuple[int, int]]
 ) -> list[Windows]:
-    engines = {fold: Engine(manifest, filters[fold]) for fold in {shot.fold for shot in shots}}
+    engine = Engine(manifest, arrays)
     parts: list[list[Windows]] = [[] for _ in manifest.classes]
     for shot, pixels, truth in taken(shots):
-        engine = engines[shot.fold]
         engine.load(pixels)
         found = engine.propose(
             None if (shot.image, shot.copy) in scan else np.empty((0, 4), np.int64)
@@ -49,17 +48,16 @@ def _find(
 
 
 def find_windows(
-    shots: Sequence[Shot], manifest: Manifest, filters: Sequence[Arrays], settings: Settings
+    shots: Sequence[Shot], manifest: Manifest, arrays: Arrays, settings: Settings
 ) -> list[Windows]:
     """Each class's windows in the order of the shots: candidates, and the best on each object.
 
-    A shot is scanned with the filters that did not see its fold, so its candidates are like those
-    of a new image. Plain shots are scanned first, up to `settings.scanned_images` in all.
+    Plain shots are scanned first, up to `settings.scanned_images` in all.
     """
     order = sorted(shots, key=lambda shot: (shot.copy, shot.random(4).random()))
     scan = {(shot.image, shot.copy) for shot in order[: settings.scanned_images]}
     tasks = [
-        (group, manifest, filters, scan & {(shot.image, shot.copy) for shot in group})
+        (group, manifest, arrays, scan & {(shot.image, shot.copy) for shot in group})
         for group in in_groups(shots)
     ]
     found = run_tasks("finding candidates", _find, tasks)

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chiedge_calibration.matching import Floats
+from chiedge_runtime.arena import aligned_empty
 from chiedge_runtime.kernels.jit import compile_entry, kernel
 from chiedge_runtime.kernels.simd import load, total, zeros
 from chiedge_runtime.kernels.tables import F32, FULL, U8
@@ -66,9 +67,8 @@ class Prepared:
     def __init__(self, descriptors: U8, gamma: Floats) -> None:
         self.count, length = descriptors.shape
         shape = self.count + self.count % 2, -(-length // STRIDE) * STRIDE
-        block = np.full(shape[0] * shape[1] + 16, NONE, np.float32)
-        start = -block.ctypes.data % 64 // 4
-        self.reciprocals = block[start : start + shape[0] * shape[1]].reshape(shape)
+        self.reciprocals = aligned_empty(shape[0] * shape[1], np.float32).reshape(shape)
+        self.reciprocals[:, length:] = self.reciprocals[self.count :] = NONE
         # Scaled so that the values are near 1, whatever γ is.
         self.unit = float(gamma.max())
         values = VALUES.astype(np.float32)[descriptors]

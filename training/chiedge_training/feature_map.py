@@ -8,8 +8,8 @@ typical windows. The kernel then factors as
 
     K(x, v) = exp(−n(x)) · exp(−n(v)) · exp(t(x, v)),
 
-where n and t are sums over the descriptor's values, and t is small. With A_i = weight_i·exp(−n(v_i))
-and t_i = t(x, v_i), the SVM is
+where n and t are sums over the descriptor's values, and t is small. With
+A_i = weight_i·exp(−n(v_i)) and t_i = t(x, v_i), the SVM is
 
     exp(−n(x)) · (Σ A_i + Σ A_i t_i + Σ A_i (exp(t_i) − 1 − t_i)) + bias.
 
@@ -113,7 +113,7 @@ class Chi2Map(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         apart = np.arange(LEVELS) - typical[:, None]
         variance = np.sum(density * apart**2, 1, keepdims=True)
         slopes = _look_up(2 * gamma * ((density * apart) @ HARMONIC) / (variance + 1), svm.support)
-        centred = descriptors - typical.astype(np.float32)
+        centred = descriptors.astype(np.float32) - typical.astype(np.float32)
         directions = _main_directions(centred, slopes, amplitude, self.rank)
         self.projection_, self.projection_step_ = quantise(np.c_[directions, svm.box_weights])
         projection = self.projection_ * self.projection_step_
@@ -138,7 +138,8 @@ class Chi2Map(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, descriptors: U8) -> Floats:
         values = descriptors.astype(np.float32)
-        sums, power = self.constant_, np.float32(1)
+        sums = self.constant_
+        power: Any = 1
         for coefficients in self.polynomial_:
             power = power * values
             sums = sums + power @ coefficients
@@ -197,7 +198,7 @@ class LinearSvm(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 def approximate(
     svm: Chi2Svm, windows: U8, terms: int, rank: int, landmarks: int, exact: Floats | None = None
 ) -> Any:
-    """A pipeline of the map and its linear layer, refitted if the windows' `exact` scores are given."""
+    """The map and its linear layer, which is refitted if the windows' `exact` scores are given."""
     feature_map = Chi2Map(svm, terms, rank, landmarks).fit(windows)
     linear = LinearSvm(feature_map.weights_, svm.bias)
     if exact is not None:

@@ -1,4 +1,4 @@
-"""The first stage: a linear SVM for each view, with rounds of hard-negative mining (section 3.2.2)."""
+"""The first stage: a linear SVM for each view, with hard-negative mining (section 3.2.2)."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from chiedge_runtime.weights import Arrays
 from chiedge_training.data import Sample
 from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.settings import Settings
-from chiedge_training.shots import FOLDS, Shot, taken
+from chiedge_training.shots import HELD_BACK, Shot, taken
 from chiedge_training.svm import fit_svm
 from chiedge_training.vocabulary import blank_arrays
 from chiedge_training.windows import best_windows, touch, wanted_boxes, windows_near
@@ -34,7 +34,7 @@ class Examples(NamedTuple):
 
     def best(self, count: int) -> "Examples":
         rows = np.sort(np.argsort(-self.priority, kind="stable")[:count])
-        return Examples(*(column[rows] for column in self))
+        return Examples(self.tiles[rows], self.fold[rows], self.priority[rows])
 
 
 def _joined(*parts: Examples) -> Examples:
@@ -68,7 +68,7 @@ def _positives(engine: Engine, truth: Sample, arrays: Arrays | None) -> Iterator
     scales, worker = engine.plan.scales, engine.workers[0]
     for label in np.unique(truth.labels[truth.labels >= 0]):
         boxes = truth.boxes[wanted_boxes(truth, label)]
-        views = np.flatnonzero(scales.views["label"] == label)
+        views = np.flatnonzero(scales.views["label"] == label).tolist()
         near = [windows_near(scales, view, boxes, truth, arrays is not None) for view in views]
         fit = np.array([overlap.max(1) for _, _, overlap in near])
         for index, box in np.argwhere(fit >= fit.max(0).clip(LEAST_FIT, GOOD_FIT)):
@@ -194,7 +194,7 @@ def _gather(
 
 
 def train_filters(shots: Sequence[Shot], manifest: Manifest, settings: Settings) -> list[Arrays]:
-    """The filters trained without each fold in turn, and last those trained on everything."""
+    """The trial filters, which have not seen the held-back fold, and the final ones."""
     views, rounds = len(manifest.views), settings.filter_rounds
     random = np.random.default_rng([settings.seed, 1])
     easy = settings.filter_negatives // 3
@@ -215,7 +215,7 @@ def train_filters(shots: Sequence[Shot], manifest: Manifest, settings: Settings)
     # No negative is ever dropped. With only the very hardest left, the positives' mean lies inside
     # their hull, and the filter collapses.
     for done in range(rounds):
-        model = manifest, blank_arrays(manifest) | fit([-1])[0]
+        model = manifest, blank_arrays(manifest) | fit([HELD_BACK])[0]
         if done < settings.realign_rounds:
             positives = _gather("realigning positives", _realigned, shots, limits[:views], *model)
         chosen = [
@@ -226,4 +226,4 @@ def train_filters(shots: Sequence[Shot], manifest: Manifest, settings: Settings)
             "mining hard negatives", _hard_negatives, chosen, [each_round] * views, *model, per_shot
         )
         negatives = [_joined(*pair) for pair in zip(negatives, found, strict=True)]
-    return fit([*range(FOLDS), -1])
+    return fit([HELD_BACK, -1])

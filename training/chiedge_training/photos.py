@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.images import IMAGE_SUFFIXES, images_in, read_image, write_image
+from chiedge_runtime.images import IMAGE_SUFFIXES, images_in, read_image, video_frames, write_image
 from chiedge_runtime.manifest import Manifest, with_fields
 from chiedge_training.data import Sample
 from chiedge_training.parallel import run_tasks
@@ -20,7 +20,7 @@ MOST_NEGATIVES = 200
 
 
 def reduction(manifest: Manifest) -> int:
-    """The power of two by which the photos can shrink with no loss to the smallest objects' patches."""
+    """The power of two by which photos can shrink with no loss to the smallest objects."""
     cell = manifest.descriptor.cell
     spare = min(c.min_size / (cell * max(c.patch_columns, c.patch_rows)) for c in manifest.classes)
     return 1 << int(math.log2(max(min(spare, manifest.frame_size / SMALL_ENOUGH), 1)))
@@ -64,21 +64,14 @@ def _frames(path: Path) -> Iterator[NDArray[np.uint8]]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         yield read_image(path)
         return
-    video, count = cv2.VideoCapture(str(path.resolve())), 0
-    while video.grab():  # headers often state the wrong length, or none
-        count += 1
-    if not count:
-        raise ChiedgeError(f"{path}: not a video that can be read")
-    video.open(str(path.resolve()))
-    for index in range(count):
-        if video.grab() and index % -(-count // MOST_NEGATIVES) == 0:
-            yield np.asarray(video.retrieve()[1], np.uint8)
-    video.release()
+    count = sum(1 for _ in video_frames(path))  # headers often state the wrong length, or none
+    yield from video_frames(path, -(-count // MOST_NEGATIVES))
 
 
 def empty_scenes(files: Sequence[Path], folder: Path) -> list[Sample]:
     """Samples without objects, from images and videos."""
-    samples, none = [], np.zeros(0, bool)
+    samples: list[Sample] = []
+    none = np.zeros(0, bool)
     for frame in (frame for path in files for frame in _frames(path)):
         path = folder.resolve() / f"negative-{len(samples)}.jpg"
         write_image(path, frame)

@@ -79,7 +79,7 @@ class Run:
         arrays, svms: trained on every image.
         trial_arrays, trial_svms: trained without the fold that `held_back` comes from.
         fitting: images of the other folds, on which `export` fits the feature map.
-        about: the settings, and each class's cross-validated AP.
+        about: the settings, and each class's AP on the held-back fold.
     """
 
     manifest: Manifest

@@ -4,7 +4,6 @@ The SVM's working set has a fixed size. It starts from the filter's false alarms
 swaps its easy negatives for the windows that it gets most wrong, found through the feature map.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,18 +17,18 @@ from chiedge_runtime.manifest import Manifest
 from chiedge_runtime.weights import Arrays
 from chiedge_training.box_regression import fit_box_regression
 from chiedge_training.candidates import measure_windows
-from chiedge_training.chi2_kernel import Chi2Svm, Prepared, choose_gamma, kernel_matrix, kernel_sums
+from chiedge_training.chi2_kernel import Chi2Svm, choose_gamma, kernel_matrix
 from chiedge_training.feature_map import approximate
 from chiedge_training.parallel import run_tasks
 from chiedge_training.settings import Settings
-from chiedge_training.shots import FOLDS, Shot
+from chiedge_training.shots import HELD_BACK, Shot
 from chiedge_training.stages import Stages
 from chiedge_training.svm import fit_svm
 from chiedge_training.windows import Windows
 
-WELL_PLACED = float(os.environ.get("X_WELL", 0.65))
+WELL_PLACED = 0.65
 C_CHOICES = (10.0, 2.0)
-MINING_MAP = {"terms": 2, "rank": 48, "landmarks": 100_000}
+MINING_MAP = 2, 48, 100_000  # terms, rank, and every support vector a landmark
 
 Rows = NDArray[np.int64]
 
@@ -39,9 +38,9 @@ class Trained(NamedTuple):
 
     Attributes:
         svm: trained on everything.
-        trial: trained without fold 0.
-        windows: candidates of the plain shots.
-        outputs: (n, 5) for `windows`, each from the SVM that did not see its fold.
+        trial: trained without the held-back fold.
+        windows: candidates of the held-back images.
+        outputs: the trial SVM's (n, 5) for `windows`.
     """
 
     svm: Chi2Svm
@@ -67,6 +66,12 @@ def _negatives(windows: Windows, settings: Settings) -> Rows:
     return np.flatnonzero((windows["rank"] >= 0) & (windows["touch"] < settings.negative_overlap))
 
 
+def _plain(windows: Windows) -> Rows:
+    """The candidates of the held-back images, as those were given."""
+    plain = (windows["fold"] == HELD_BACK) & (windows["copy"] == 0)
+    return np.flatnonzero(plain & (windows["rank"] >= 0))
+
+
 def _kernel(descriptors: U8, channels: dict[str, int], settings: Settings) -> tuple[Floats, Floats]:
     weights = {"hog": 1, "bof": settings.bof_weight, "colour": settings.colour_weight}
     lengths = list(channels.values())
@@ -87,7 +92,7 @@ def _fit_for_mining(
     gamma, kernel = _kernel(descriptors, channels, settings)
     fit = fit_svm(kernel, positive, np.ones(len(kernel), bool), C_CHOICES[0])
     svm = _svm(descriptors, gamma, fit, (np.zeros((len(gamma), 4)), np.zeros(4)))
-    return approximate(svm, descriptors[:: -(-len(kernel) // 2000)], **MINING_MAP), fit[0]
+    return approximate(svm, descriptors[:: -(-len(kernel) // 1500)], *MINING_MAP), fit[0]
 
 
 def _fit_final(
@@ -99,43 +104,27 @@ def _fit_final(
 ) -> Trained:
     """`roles` has a row each for positives, negatives, box examples and windows to calibrate on."""
     working, (_, _, boxed, checked) = roles[0] | roles[1], roles
-    examples, positive, folds = descriptors[working], roles[0][working], windows["fold"][working]
+    examples, positive, unseen = (
+        descriptors[working],
+        roles[0][working],
+        windows["fold"] == HELD_BACK,
+    )
     gamma, kernel = _kernel(examples, channels, settings)
+    held_back = unseen[working]
 
-    def quality(fits: list[tuple[Floats, float]]) -> float:
-        weights, biases = (np.array(part) for part in zip(*fits, strict=True))
-        scores = (kernel @ weights.T + biases)[np.arange(len(folds)), folds]
-        return float(average_precision_score(positive, scores)) if positive.any() else 0
-
-    tried = {c: [fit_svm(kernel, positive, folds != k, c) for k in range(FOLDS)] for c in C_CHOICES}
-    c = max(C_CHOICES, key=lambda c: quality(tried[c]))
-    final = fit_svm(kernel, positive, folds >= 0, c)
-    corrections = fit_box_regression(
-        descriptors[boxed], windows["shift"][boxed], windows["fold"][boxed]
-    )
-
-    weights, biases = (np.array(part) for part in zip(*tried[c], strict=True))
-    sums = np.empty((len(windows), FOLDS))
-    sums[working] = kernel @ weights.T
-    used, rest = weights.any(0), checked & ~working
-    if used.any():
-        sums[rest] = kernel_sums(
-            descriptors[rest], Prepared(examples[used], gamma), gamma, weights.T[used]
+    def quality(weights: Floats) -> float:
+        right = positive[held_back]
+        return (
+            float(average_precision_score(right, kernel[held_back] @ weights)) if right.any() else 0
         )
-    else:
-        sums[rest] = 0
-    outputs = np.empty((len(windows), 5), np.float32)
-    for fold, (box_weights, box_bias) in enumerate(corrections[:FOLDS]):
-        rows = checked & (windows["fold"] == fold)
-        outputs[rows] = np.c_[
-            sums[rows, fold] + biases[fold], descriptors[rows] @ box_weights + box_bias
-        ]
-    return Trained(
-        _svm(examples, gamma, final, corrections[-1]),
-        _svm(examples, gamma, tried[c][0], corrections[0]),
-        windows[checked],
-        outputs[checked],
-    )
+
+    tried = {c: fit_svm(kernel, positive, ~held_back, c) for c in C_CHOICES}
+    c = max(C_CHOICES, key=lambda c: quality(tried[c][0]))
+    final = fit_svm(kernel, positive, np.ones_like(held_back), c)
+    corrections = fit_box_regression(descriptors[boxed], windows["shift"][boxed], unseen[boxed])
+    trial = _svm(examples, gamma, tried[c], corrections[0])
+    outputs = trial.predict(descriptors[checked]).astype(np.float32)
+    return Trained(_svm(examples, gamma, final, corrections[1]), trial, windows[checked], outputs)
 
 
 def train_scorers(
@@ -162,6 +151,7 @@ def train_scorers(
 
     def mine() -> Iterator[Arrays]:
         rows = [np.union1d(positives[c], state[c]["negatives"]) for c in labels]
+        rows = [own[windows[c]["fold"][own] != HELD_BACK] for c, own in enumerate(rows)]
         tasks = (
             (descriptors, np.isin(rows[c], positives[c]), manifest.channels(c), settings)
             for c, descriptors in described(rows)
@@ -169,13 +159,14 @@ def train_scorers(
         fits = list(run_tasks("training χ² SVMs", _fit_for_mining, list(tasks)))
         scores = measure_windows(shots, manifest, arrays, windows, [fit[0] for fit in fits])
         for c, (_, weights) in enumerate(fits):
-            kept = rows[c][_top(np.flatnonzero(weights < 0), -weights, settings.negatives * 2 // 3)]
+            kept = rows[c][_top(np.flatnonzero(weights < 0), -weights, settings.negatives // 2)]
             fresh = _top(np.setdiff1d(pools[c], kept), scores[c], settings.negatives - len(kept))
-            yield {"hardness": scores[c], "negatives": np.r_[kept, fresh]}
+            negatives = np.r_[kept, fresh] if settings.scorer_rounds else state[c]["negatives"]
+            yield {"hardness": scores[c], "negatives": negatives}
 
     def finish() -> Iterator[Arrays]:
         parts = [
-            (positives[c], own["negatives"], *_other_roles(windows[c], **own, settings=settings))
+            (positives[c], own["negatives"], *_other_roles(windows[c], own["hardness"], settings))
             for c, own in enumerate(state)
         ]
         rows = [np.unique(np.concatenate(part)) for part in parts]
@@ -188,7 +179,9 @@ def train_scorers(
             yield from (result.svm.to_arrays(), result.trial.to_arrays())
             yield {"windows": result.windows, "outputs": result.outputs}
 
-    for done in range(settings.scorer_rounds):
+    # Without mining, one pass still has to tell which of too many candidates matter to calibration.
+    crowded = any(len(_plain(own)) > 2 * settings.negatives for own in windows)
+    for done in range(max(settings.scorer_rounds, crowded)):
         state = stages.keep(f"mining-{done + 1}", mine)
     stored = stages.keep("scorers", finish)
     return [
@@ -199,7 +192,6 @@ def train_scorers(
 
 def _other_roles(
     windows: Windows,
-    negatives: Rows,
     hardness: Floats,
     settings: Settings,
 ) -> tuple[Rows, Rows]:
@@ -207,10 +199,7 @@ def _other_roles(
     random = np.random.default_rng([settings.seed, 3])
     near = np.flatnonzero((windows["overlap"] >= 0.45) & settings.refine_boxes)
     boxed = _top(near, random.random(len(windows)) + (windows["rank"] >= 0), 2 * settings.positives)
-    plain = np.flatnonzero((windows["copy"] == 0) & (windows["rank"] >= 0))
-    # The SVM has pushed down the negatives that it trained on, but one that did not see them has not.
-    hard = np.union1d(
-        _top(plain, hardness, 2 * settings.negatives), np.intersect1d(plain, negatives)
-    )
+    plain = _plain(windows)
+    hard = _top(plain, hardness, 2 * settings.negatives)
     on_objects = _top(plain[windows["overlap"][plain] >= 0.45], hardness, 4 * settings.negatives)
     return boxed, np.union1d(hard, on_objects)

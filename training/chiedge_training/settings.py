@@ -37,7 +37,7 @@ class Settings(Checked):
     stride: Annotated[int, Within(1, 2)] = 1
     finest_cell: Annotated[float, Within(2, 3.5)] = 3.5
     least_cell: Annotated[float, Within(0.5, 8)] = 2.0
-    small_share: Share = 0.04
+    small_share: Share = 0.05
 
     candidates: Annotated[int, Within(1, 1000)] = 40
     candidate_overlap: Share = 0.65
@@ -48,7 +48,7 @@ class Settings(Checked):
     scorer_rounds: Rounds = 1
     negative_overlap: Share = 0.35
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
-    bof_weight: Annotated[float, Within(0.01, 10)] = 1.0
+    bof_weight: Annotated[float, Within(0.01, 10)] = 0.5
     colour_weight: Annotated[float, Within(0.01, 10)] = 0.3
     refine_boxes: bool = True
 

@@ -16,7 +16,10 @@ from chiedge_calibration.matching import areas
 from chiedge_training.data import Sample
 from chiedge_training.settings import Settings
 
-FOLDS = 4
+# One fold is held back from everything that the trial model learns, mining included. Ordinary
+# cross-validation would read far too low: negatives mined with a fold's positives in the model
+# resemble those positives, and teach the SVM that is tested on them to reject them.
+FOLDS, HELD_BACK = 4, 0
 MOST_COPIES = 10
 ZOOM, STRETCH, TILT = 0.12, 0.05, 4.0  # the most change: log scale, log aspect, degrees
 GREY_SHARE, CUT_SHARE = 0.15, 0.3

@@ -14,7 +14,10 @@ def fit_svm(
     c: float,
     balance: float = 0,
 ) -> tuple[NDArray[np.float64], float]:
-    """Train on `rows`. Returns the signed weight of every example, 0 for the others, and the bias."""
+    """Train on `rows`. Returns the signed weight of every example, and the bias.
+
+    Positives cost more than negatives by the ratio of their numbers to the power `balance`.
+    """
     weights = np.zeros(len(positive))
     if positive[rows].all() or not positive[rows].any():
         return weights, -1.0  # a fold of a tiny set can lack one side

@@ -16,7 +16,7 @@ from chiedge_training.linear_filter import train_filters
 from chiedge_training.run_folder import Run, StoredSample, check_output_folder
 from chiedge_training.second_stage import Trained, train_scorers
 from chiedge_training.settings import Settings
-from chiedge_training.shots import Shot, plan_shots
+from chiedge_training.shots import HELD_BACK, Shot, plan_shots
 from chiedge_training.stages import Stages, fingerprint
 from chiedge_training.views import Layout
 from chiedge_training.vocabulary import learn_vocabulary
@@ -43,16 +43,20 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
     filters = [words | own for own in filters]
     found = stages.keep(
         "candidates",
-        lambda: [{"windows": own} for own in find_windows(shots, manifest, filters, settings)],
+        lambda: [{"windows": own} for own in find_windows(shots, manifest, filters[0], settings)],
     )
     windows = [own["windows"] for own in found]
     trained = train_scorers(shots, manifest, filters[-1], windows, settings, stages)
 
+    plain = [shot for shot in shots if shot.copy == 0]
+    held_back = [shot for shot in plain if shot.fold == HELD_BACK]
     manifest, curves = calibrate(
-        manifest, _scored(trained), samples, fewer_candidates=settings.fewer_candidates
+        manifest,
+        _scored(trained, [shot.image for shot in held_back]),
+        [shot.sample for shot in held_back],
+        fewer_candidates=settings.fewer_candidates,
     )
     manifest = _with_room_for_crowds(manifest, windows)
-    plain = [shot for shot in shots if shot.copy == 0]
     names = [sample.path for sample in (*layout.samples, *samples[len(layout.samples) :])]
     run = Run(
         photos.rescaled(manifest, factor),
@@ -60,12 +64,13 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
         [each.svm for each in trained],
         filters[0],
         [each.trial for each in trained],
-        fitting=_kept([shot for shot in plain if shot.fold != 0], names, manifest),
-        held_back=_kept([shot for shot in plain if shot.fold == 0], names, manifest),
+        fitting=_kept([shot for shot in plain if shot.fold != HELD_BACK], names, manifest),
+        held_back=_kept(held_back, names, manifest),
         about={
             "settings": settings.to_json(),
             "images": len(layout.samples),
-            "cross_validation": [_summary(curve) for curve in curves],
+            "held_back_images": len(held_back),
+            "accuracy": [_summary(curve) for curve in curves],
         },
     )
     run.write(folder)
@@ -73,13 +78,13 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
     return run
 
 
-def _scored(trained: Sequence[Trained]) -> Scored:
-    return Scored.join(
-        [
-            Scored(own["image"], own["view"], own["rank"], own["box"], own["filter"], outputs)
-            for _, _, own, outputs in trained
-        ]
-    )
+def _scored(trained: Sequence[Trained], images: Sequence[int]) -> Scored:
+    """All classes' held-back candidates, with their images numbered by their place in `images`."""
+    parts = []
+    for _, _, own, outputs in trained:
+        image = np.searchsorted(images, own["image"]).astype(np.int32)
+        parts.append(Scored(image, own["view"], own["rank"], own["box"], own["filter"], outputs))
+    return Scored.join(parts)
 
 
 def _with_room_for_crowds(manifest: Manifest, windows: Sequence[Windows]) -> Manifest:

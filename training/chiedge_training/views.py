@@ -92,7 +92,7 @@ def grid_cells(log_aspect: float, tiles: float, margin: int) -> tuple[int, int]:
 
 
 def _view(log_aspect: float, smallest: float, settings: Settings) -> View:
-    """Small objects get fewer cells, since cells finer than `least_cell` pixels show nothing new."""
+    """Small objects get fewer cells: those under `least_cell` pixels show nothing new."""
     margin = settings.filter_margin
     stretch = math.exp(abs(log_aspect))
     box_cells = max((smallest / settings.least_cell) ** 2 / stretch, FEWEST_BOX_CELLS)

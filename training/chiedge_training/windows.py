@@ -33,7 +33,8 @@ def wanted_boxes(truth: Sample, label: int) -> NDArray[np.int64]:
 
 def visible(boxes: Floats, truth: Sample) -> Floats:
     """The part of each box that is in the frame, which is all that a label can show."""
-    return boxes.clip(0, (truth.width, truth.height) * 2)
+    inside: Floats = boxes.clip(0, (truth.width, truth.height) * 2)
+    return inside
 
 
 def touch(boxes: Floats, truth: Sample, label: int) -> Floats:

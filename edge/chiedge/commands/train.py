@@ -55,9 +55,10 @@ def command(
     with workers(jobs, scheduler):
         run = train(layout, settings, output, negatives)
 
-    click.echo(f"Cross-validated on {run.about['images']} images:")
+    held_back, images = run.about["held_back_images"], run.about["images"]
+    click.echo(f"On {held_back} of the {images} images, for a trial model trained without them:")
     widths = []
-    for each, result in zip(run.manifest.classes, run.about["cross_validation"], strict=True):
+    for each, result in zip(run.manifest.classes, run.about["accuracy"], strict=True):
         low, high = result["interval"]
         widths.append(high - low)
         click.echo(

@@ -38,7 +38,7 @@ from chiedge_runtime.kernels.tables import (
     U16,
 )
 
-TABLE = SHORTLIST * SIFT_LENGTH
+TABLE, LAST = SHORTLIST * SIFT_LENGTH, SHORTLIST - 1
 STRONG = 64  # the mean gradient of one orientation, in grey levels, at which a cell saturates
 FLAT = 8400  # a best dot product below this is a mean gradient under about 1.5: word 0
 
@@ -91,7 +91,7 @@ def count_words(
     """The patch's word histograms, the finest level of the pyramid first, `patch.words` apart."""
     width, height = patch.columns * patch.cell, patch.rows * patch.cell
     side, words = 1 << patch.pyramid_levels - 1, patch.words
-    for at in range(0, pyramid_cells(patch.pyramid_levels) * words, 16):
+    for at in range(0, side * side * words, 16):
         store(counts, at, zeros(np.float32, 16))
     for scale in range(patch.sift_scales):
         size = patch.sift_smallest + scale * patch.sift_growth
@@ -105,20 +105,25 @@ def count_words(
             for column in range(columns):
                 corner = start + row * stride + column * 8
                 poke(best, column, _nearest(cells, corner, apart * 8, apart * stride, codebook, 0))
-            band = (2 * row + 1) * side // (2 * rows) * side
             for column in range(columns):
-                corner, centre = start + row * stride + column * 8, peek(best, column) % SHORTLIST
+                corner, centre = start + row * stride + column * 8, peek(best, column) & LAST
                 found = _nearest(cells, corner, apart * 8, apart * stride, codebook, 1 + centre)
-                word = peek(shortlists, centre * SHORTLIST + found % SHORTLIST)
-                tile = band + np.uint32((2 * column + 1) * side) // np.uint32(2 * columns)
-                at = np.int64(tile) * words + (word if found >= FLAT * SHORTLIST else 0)
-                poke(counts, at, peek(counts, at) + 1)
+                word = peek(shortlists, centre * SHORTLIST + (found & LAST))
+                poke(best, column, word if found >= FLAT * SHORTLIST else 0)
+            tile, column = (2 * row + 1) * side // (2 * rows) * side, 0
+            for part in range(1, side + 1):
+                while (2 * column + 1) * side < 2 * columns * part:
+                    at = (tile + part - 1) * words + peek(best, column)
+                    poke(counts, at, peek(counts, at) + 1)
+                    column += 1
     finer = 0
     while side > 1:
         coarser = finer + side * side * words
-        for tile in range(side * side):
-            parent = coarser + (tile // side // 2 * (side // 2) + tile % side // 2) * words
-            for word in range(words):
-                child = peek(counts, finer + tile * words + word)
-                poke(counts, parent + word, peek(counts, parent + word) + child)
+        for tile in range(side * side // 4):
+            top = finer + (tile // (side // 2) * side + tile % (side // 2)) * 2 * words
+            for word in range(0, words, 16):  # any overrun is written again by the next tile
+                upper, lower = top + word, top + side * words + word
+                four = load(counts, upper, 16) + load(counts, upper + words, 16)
+                four = four + load(counts, lower, 16) + load(counts, lower + words, 16)
+                store(counts, coarser + tile * words + word, four)
         finer, side = coarser, side // 2

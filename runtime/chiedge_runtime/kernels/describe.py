@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from chiedge_runtime.kernels.bof import count_words, pyramid_cells
-from chiedge_runtime.kernels.hog import FLOOR, band_sum, clear_row, gradient_row, integrate_row, roots
+from chiedge_runtime.kernels.hog import (
+    FLOOR,
+    band_sum,
+    clear_row,
+    gradient_row,
+    integrate_row,
+    roots,
+)
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.pyramid import place_taps, sample_row
 from chiedge_runtime.kernels.simd import cast, load, peek, store, total, zeros
@@ -105,7 +112,7 @@ def _colour_tiles(
                 x = min(max(int(left + (column + 0.5) * across), 0), full.width - 1)
                 at, colour = frame.origin + y * frame.row + x * frame.pixel, 0
                 for channel in range(3):
-                    level = np.int64(peek(pixels, at + channel * frame.channel))
+                    level = int(peek(pixels, at + channel * frame.channel))
                     colour = colour * COLOUR_STEPS + level * COLOUR_STEPS // 256
                 sums = sums + cast(load(palette, colour * BINS, BINS), np.uint16)
         store(values, tile * BINS, cast(sums, np.float32))

@@ -96,7 +96,7 @@ def roots(values: Any) -> Any:
 
 @kernel
 def edge(index: int, cell: int, size: int) -> int:
-    """The pixel at which cell `index` begins. The grid is anchored to the frame, and ends with it."""
+    """The pixel at which cell `index` begins. The grid starts and ends with the frame."""
     return min(max((index * cell + UNIT // 2) >> 8, 0), size)
 
 

@@ -82,20 +82,26 @@ def place_taps(first: int, step: int, count: int, size: int, taps: I32) -> None:
 def sample_row(
     pyramid: U8, mip: Any, y: int, taps: I32, count: int, blend: U16, out: U8, start: int
 ) -> None:
-    """Bilinear samples at `taps` along the row at `y` 65536ths of a pixel."""
+    """Bilinear samples at `taps` along the row at `y` 65536ths of a pixel.
+
+    The arithmetic is all on vectors. The one scalar step copies each sample's two neighbours, from
+    the blended row in `blend` to the pairs before it.
+    """
     y = min(max(y >> 8, 0), (mip.height - 1) << 8)
     upper = mip.start + (y >> 8) * mip.width
     lower = mip.start + min((y >> 8) + 1, mip.height - 1) * mip.width
     left, right = peek(taps, 0) >> 8, (peek(taps, count - 1) >> 8) + 2
-    # The two rows are blended as vectors, which leaves one short scalar step for each sample.
-    for x in range(left, right, 16):
-        above = cast(load(pyramid, upper + x, 16), np.uint16) * (256 - (y & 255))
-        store(blend, x - left, above + cast(load(pyramid, lower + x, 16), np.uint16) * (y & 255))
+    origin = 2 * count + 32 - left
+    for x in range(left, right, 32):
+        above = cast(load(pyramid, upper + x, 32), np.uint16) * (256 - (y & 255))
+        store(blend, origin + x, above + cast(load(pyramid, lower + x, 32), np.uint16) * (y & 255))
     for x in range(count):
-        tap = np.int64(peek(taps, x))
-        near = np.int64(peek(blend, (tap >> 8) - left))
-        far = np.int64(peek(blend, (tap >> 8) - left + 1))
-        poke(out, start + x, ((near << 8) + (far - near) * (tap & 255) + 32768) >> 16)
+        store(blend, 2 * x, load(blend, origin + (peek(taps, x) >> 8), 2))
+    for x in range(0, count, 16):
+        pairs = load(blend, 2 * x, 32)
+        near, far = cast(every(pairs, 2, 0), np.int32), cast(every(pairs, 2, 1), np.int32)
+        mixed = near * 256 + (far - near) * (load(taps, x, 16) & 255)
+        store(out, start + x, cast((mixed + 32768) >> 16, np.uint8))
 
 
 @kernel

@@ -1,0 +1,180 @@
+import dataclasses
+import json
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from chiedge import ChiedgeError, Detector
+from chiedge_calibration.average_precision import Curve
+from chiedge_export import scorers
+from chiedge_export.export import export
+from chiedge_export.graphs import scorer_graph
+from chiedge_export.scorers import MapSize, run_graph
+from chiedge_export.validation import Comparison, spearman
+from chiedge_runtime.engine import Engine
+from chiedge_runtime.images import read_image
+from chiedge_runtime.manifest import with_fields
+from chiedge_runtime.model_file import ModelFile, read_model
+from chiedge_training.data import load_dataset
+from chiedge_training.feature_map import approximate
+from chiedge_training.run_folder import Run
+from tests.stored import EXPECTED, MODEL, PHOTO, RUN
+
+SMALL = MapSize(2, 28, 128)
+
+
+@pytest.fixture(scope="module")
+def new_windows(demo_run, demo_set):
+    """Descriptors of class 0's candidates in images that training never saw."""
+    run = Run.read(demo_run)
+    engine, descriptors = Engine(run.manifest, run.arrays), []
+    for sample in load_dataset(demo_set, ["test"]).samples:
+        engine.load(sample.read())
+        found = engine.propose()
+        descriptors.append(engine.describe(0, found.boxes[found.of(0)]))
+    return run.svms[0], np.concatenate(descriptors)
+
+
+def test_the_graphs_are_standard_onnx_and_the_file_holds_nothing_else(demo_model):
+    with zipfile.ZipFile(demo_model) as archive:
+        graphs = ["filter.onnx", "scorer-0.onnx", "scorer-1.onnx"]
+        assert archive.namelist() == ["manifest.json", *graphs, "validation.json"]
+        for name in graphs:
+            graph = onnx.load_from_string(archive.read(name))
+            assert [(each.domain, each.version) for each in graph.opset_import] == [("", 17)]
+            assert graph.ir_version == 8
+
+
+def test_in_stock_onnxruntime_the_scorer_follows_the_exact_kernel(demo_model, new_windows):
+    svm, descriptors = new_windows
+    session = onnxruntime.InferenceSession(ModelFile.read(demo_model).scorer_graphs[0])
+    [exported], exact = session.run(None, {"descriptors": descriptors}), svm.predict(descriptors)
+    assert spearman(exported[:, 0], exact[:, 0]) > 0.97
+    assert np.abs(exported[:, 0] - exact[:, 0]).mean() < 0.05
+    assert np.abs(exported[:, 1:] - exact[:, 1:]).max() < 0.01
+
+
+def test_the_graph_computes_the_map_and_a_larger_map_comes_closer(new_windows):
+    svm, descriptors = new_windows
+    errors = []
+    for size in (MapSize(1, 4, 10**4), MapSize(4, 200, 10**4)):
+        pipeline = approximate(svm, svm.support, *size)
+        mapped = pipeline.predict(descriptors)
+        assert np.allclose(run_graph(scorer_graph(pipeline), descriptors), mapped, atol=2e-3)
+        errors.append(np.std(mapped[:, 0] - svm.predict(descriptors)[:, 0]))
+    assert errors[1] < errors[0] / 2
+
+
+def test_in_stock_onnxruntime_the_filter_graph_gives_the_scans_scores():
+    model = read_model(MODEL)
+    engine = Engine(model.manifest, model.arrays)
+    engine.load(read_image(PHOTO))
+    found, session = (
+        engine.propose(),
+        onnxruntime.InferenceSession(ModelFile.read(MODEL).filter_graph),
+    )
+    assert len(found.scores) > 10
+    for (view, *place), score in zip(found.places, found.scores, strict=True):
+        tiles = np.pad(engine.workers[0].window(view, *place), ((2, 20), (3, 20), (0, 0)))
+        [scores] = session.run([f"scores_{view}"], {"tiles": tiles})
+        assert scores[2, 3] == pytest.approx(score, abs=0.01)
+
+
+def test_the_exported_model_is_as_good_as_its_run(demo_model, demo_run, demo_set, cli):
+    exported, exact = (
+        json.loads(cli("eval", path, demo_set, "--split", "test", "--json").stdout)["map"]
+        for path in (demo_model, demo_run)
+    )
+    assert exported > max(exact - 0.01, 0.9)
+
+
+def test_the_stored_run_still_exports_without_its_photos_and_repeatably(tmp_path):
+    for name in ("a", "b"):
+        export(RUN, tmp_path / name, tmp_path / "report.html", [SMALL])
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    found = Detector(tmp_path / "a").detect(read_image(PHOTO))
+    assert np.allclose(found.xyxy, [each["xyxy"] for each in EXPECTED], atol=1.5)
+
+
+@pytest.fixture
+def crippled_under_rank_20(monkeypatch):
+    """Small maps see only the first quarter of the descriptor."""
+
+    def approximate_part(svm, windows, terms, rank, landmarks, exact):
+        pipeline = approximate(svm, windows, terms, rank, landmarks, exact)
+        if rank < 20:
+            pipeline["map"].polynomial_[:, windows.shape[1] // 4 :] = 0
+        return pipeline
+
+    monkeypatch.setattr(scorers, "approximate", approximate_part)
+
+
+@pytest.mark.usefixtures("crippled_under_rank_20")
+def test_a_crippled_map_is_refused_and_the_earlier_model_stays(tmp_path):
+    model = shutil.copy(MODEL, tmp_path / "model")
+    with pytest.raises(
+        ChiedgeError, match=r"does not match the exact kernel: Spearman is .* rank 8"
+    ):
+        export(RUN, model, tmp_path / "report.html", [MapSize(1, 4, 8), MapSize(2, 8, 8)])
+    assert model.read_bytes() == MODEL.read_bytes() and list(tmp_path.iterdir()) == [model]
+
+
+@pytest.mark.usefixtures("crippled_under_rank_20")
+def test_a_map_that_fails_is_enlarged(tmp_path):
+    validation = export(RUN, tmp_path / "model", tmp_path / "report", [MapSize(1, 4, 8), SMALL])
+    assert [each["map"]["rank"] for each in validation["classes"]] == [SMALL.rank] * 2
+
+
+@pytest.mark.parametrize(
+    ("objects", "lost", "passes"),
+    [(1000, 9, True), (1000, 12, False), (30, 2, True), (30, 9, False)],
+)
+def test_ap_may_fall_by_a_hundredth_or_on_a_small_set_within_its_interval(objects, lost, passes):
+    def curve(count):
+        return Curve(np.ones(count), np.ones(count, bool), np.arange(count), np.ones(objects, int))
+
+    scores = np.arange(9.0)
+    fault = Comparison(scores, scores, 1, curve(objects), curve(objects - lost)).fault()
+    assert fault == "" if passes else fault.startswith("AP is")
+
+
+def test_a_full_disk_leaves_the_earlier_model_whole(tmp_path):
+    model = shutil.copy(MODEL, tmp_path / "model")
+    result = subprocess.run(
+        [sys.executable, "-B", "-m", "chiedge", "export", RUN, "-o", model, "--jobs", "1"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (120_000, 120_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 2 and "File too large" in result.stderr.splitlines()[-1]
+    assert model.read_bytes() == MODEL.read_bytes() and list(tmp_path.iterdir()) == [model]
+
+
+def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
+    run, name = Run.read(RUN), "<script>alert('../x')</script>"
+    manifest = with_fields(run.manifest, name=[name, "b"], threshold=[0.9999, 0.0001])
+    held_back = [dataclasses.replace(s, path=s.path.with_name('"><i>.jpg')) for s in run.held_back]
+    dataclasses.replace(run, manifest=manifest, held_back=held_back).write(tmp_path / "run")
+    export(tmp_path / "run", tmp_path / "model", tmp_path / "report.html", [SMALL])
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<script" not in page and "<i>" not in page
+    assert "&lt;script&gt;" in page and "&quot;&gt;&lt;i&gt;.jpg" in page
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+    for title in ("Learned filters", "Worst misses", "Worst false alarms"):
+        assert f"{title}</h3><figure>" in page
+    assert Detector(tmp_path / "model").class_names[0] == name
+
+
+def test_the_model_cannot_take_the_place_of_the_run(cli, tmp_path):
+    run = shutil.copytree(RUN, tmp_path / "run")
+    for output in (run, run / "run.npz"):
+        assert cli("export", run, "-o", output).exit_code == 2
+    assert (run / "run.npz").read_bytes() == (RUN / "run.npz").read_bytes()

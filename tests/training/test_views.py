@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chiedge_runtime.errors import ChiedgeError
+from chiedge_training.data import Dataset, Sample
+from chiedge_training.settings import FAST, PRESETS
+from chiedge_training.views import choose_layout, view_aspects
+
+
+def dataset(**sides):
+    """One image for each (width, height) of each class."""
+    no = np.zeros(1, bool)
+    samples = [
+        Sample(Path("x"), 999, 999, np.array([[0, 0, *box]], "f4"), np.array([label]), no, no)
+        for label, boxes in enumerate(sides.values())
+        for box in boxes
+    ]
+    return Dataset(tuple(sides), tuple(samples))
+
+
+def test_views_and_sizes_follow_the_boxes():
+    layout = choose_layout(
+        dataset(car=[(300, 100)] * 30 + [(120, 120)] * 30, pin=[(50, 150)] * 9), FAST
+    )
+    car, pin = layout.manifest.classes
+    assert np.exp(view_aspects(car)) == pytest.approx([1, 3], rel=0.1)
+    assert np.exp(view_aspects(pin)) == pytest.approx([1 / 3], rel=0.1)
+    assert 80 < car.min_size < 120 and 300 < car.max_size < 700
+    assert all(view.rows * view.columns >= 150 for _, view in layout.manifest.views)
+    assert all(layout.manifest.channels(c)["hog"] >= 150 * 16 for c in range(2))
+
+
+def test_users_are_told_the_smallest_size_and_the_share_below_it():
+    [coverage] = choose_layout(dataset(dot=[(2, 2)] * 10 + [(40, 40)] * 30), FAST).coverage
+    assert coverage.too_small == 0.25
+    assert f"from {coverage.smallest:.0f} px" in str(coverage) and "25%" in str(coverage)
+
+
+def test_a_class_with_too_few_boxes_is_skipped_and_becomes_background():
+    layout = choose_layout(dataset(rare=[(50, 50)], usual=[(50, 50)] * 6), FAST)
+    assert layout.manifest.class_names == ("usual",)
+    assert "'rare' has 1 usable box" in layout.skipped[0]
+    assert [each.labels[0] for each in layout.samples] == [-1] + [0] * 6
+
+
+def test_an_unknown_class_and_a_set_without_enough_boxes_say_why():
+    with pytest.raises(ChiedgeError, match="no class 'dog'; it has cat"):
+        choose_layout(dataset(cat=[(50, 50)] * 6), FAST, ["dog"])
+    with pytest.raises(ChiedgeError, match="nothing to train on: class 'cat' has 2"):
+        choose_layout(dataset(cat=[(50, 50)] * 2), FAST)
+
+
+@given(
+    sides=st.lists(st.tuples(*[st.integers(1, 999)] * 2), min_size=5, max_size=60),
+    preset=st.sampled_from(list(PRESETS)),
+)
+def test_no_mix_of_shapes_is_refused(sides, preset):
+    [each] = choose_layout(dataset(thing=sides), PRESETS[preset]).manifest.classes
+    assert each.min_size <= max(map(max, sides)) <= each.max_size
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [("colour=3", "no setting 'colour'"), ("words=lots", "takes a number"), ("views=99", "1 to 8")],
+)
+def test_a_wrong_setting_is_named(change, cause):
+    with pytest.raises(ChiedgeError, match=cause):
+        FAST.changed([change])
