@@ -45,7 +45,7 @@ class Commands(click.Group):
             if extra is None:
                 raise
             raise Refusal(
-                f"this needs the '{extra}' extra: run pip install '.[{extra}]' in the chiedge folder"
+                f"this needs the '{extra}' extra: in chiedge's folder, pip install '.[{extra}]'"
             ) from error
 
 

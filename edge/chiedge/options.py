@@ -13,6 +13,15 @@ def _names(context: click.Context, option: click.Parameter, text: str) -> list[s
     return [name for name in text.split(",") if name.strip()]
 
 
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    from chiedge.camera.values import frame_size
+
+    try:
+        return None if text is None else frame_size(text)
+    except ValueError as error:
+        raise click.BadParameter(f"must be {error}") from error
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(command: Any) -> Any:
         for option in reversed(options):
@@ -35,6 +44,12 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 jobs = _together(
     click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: all cores]"),
     click.option("--scheduler", metavar="ADDRESS", help="Work on this dask cluster instead."),
+)
+frames = _together(
+    click.argument("frames", metavar="[IMAGE_FOLDER_OR_VIDEO]...", nargs=-1, type=PATH),
+    click.option(
+        "--size", metavar="WxH", callback=_size, help="Resize frames.  [made-up ones: 640x480]"
+    ),
 )
 detector = _together(
     click.option("--threads", type=int, default=1, help="Threads that share each frame."),

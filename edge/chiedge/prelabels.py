@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from chiedge.camera.sources.files import IMAGE_SUFFIXES
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.files import replacing
+from chiedge_runtime.images import IMAGE_SUFFIXES
 
 LABEL_SUFFIXES = (".xml", ".XML", ".txt", ".json")
 """VOC, YOLO and LabelMe all keep an image's labels under its own name."""

@@ -1,0 +1,1 @@
+"""Measuring a model on this machine, and fitting it to a budget. All in the base install."""

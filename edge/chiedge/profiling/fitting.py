@@ -1,0 +1,90 @@
+"""Choosing the most accurate operating point that fits this device."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from chiedge import Detector
+from chiedge.profiling.timing import percentiles_ms, time_frames
+from chiedge_calibration.operating_point import OperatingPoint
+from chiedge_runtime.arena import format_bytes, parse_bytes
+from chiedge_runtime.errors import BudgetError, ChiedgeError
+from chiedge_runtime.files import replacing
+from chiedge_runtime.kernels.tables import U8
+from chiedge_runtime.model import Model
+from chiedge_runtime.model_file import ModelFile, refusing
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A point on this device. `ms` is the 95th percentile, or None if it needs more memory."""
+
+    point: OperatingPoint
+    accuracy: float
+    ms: float | None
+    memory: int
+
+
+def parse_ms(text: str) -> float:
+    """Milliseconds, from "33ms", "0.1s" or "30fps"."""
+    match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|fps)\s*", text.lower())
+    if not match or not float(match[1]):
+        raise ChiedgeError(f"{text!r} is not a latency: write it like 33ms, 0.1s or 30fps")
+    value = float(match[1])
+    return {"ms": value, "s": 1000 * value, "fps": 1000 / value}[match[2]]
+
+
+def _try(
+    model: Model, frames: Sequence[U8], budget: int | None, threads: int, seconds: float
+) -> tuple[float | None, int]:
+    detector, largest = Detector(model, threads, budget), max(frames, key=lambda frame: frame.size)
+    try:
+        detector.detect(largest)
+        assert detector.memory_plan is not None
+        memory, timed = detector.memory_plan.total_bytes, time_frames(detector, frames, seconds)
+    except BudgetError as error:
+        return None, error.needed
+    return percentiles_ms([each.end - each.start for each in timed])["p95"], memory
+
+
+def fit_device(
+    source: Path,
+    output: Path,
+    frames: Sequence[U8],
+    latency: str | None,
+    memory: str | None,
+    threads: int = 1,
+    seconds: float = 1,
+) -> tuple[list[Trial], Trial]:
+    """Write the model with its best point that fits. Returns every trial, and the chosen one."""
+    most_ms = math.inf if latency is None else parse_ms(latency)
+    budget = None if memory is None else parse_bytes(memory)
+    with refusing(source, "model"):
+        packed = ModelFile.read(source)
+        model = packed.load()
+        measured = packed.validation["operating_points"]
+        points = [(OperatingPoint.from_json(p["settings"]), float(p["map"])) for p in measured]
+        models = [point.applied_to(model) for point, _ in points]
+    trials = [
+        Trial(*point, *_try(each, frames, budget, threads, seconds))
+        for point, each in zip(points, models, strict=True)
+    ]
+    times = [trial.ms for trial in trials if trial.ms is not None]
+    if not times:
+        least = format_bytes(min(trial.memory for trial in trials))
+        raise ChiedgeError(f"no operating point fits in {memory}: the smallest needs {least}")
+    fitting = [trial for trial in trials if trial.ms is not None and trial.ms <= most_ms]
+    if not fitting:
+        raise ChiedgeError(
+            f"no operating point fits in {latency}: the fastest takes {min(times):.2f} ms; "
+            "try smaller frames or more threads"
+        )
+    best = max(fitting, key=lambda trial: trial.accuracy)
+    with replacing(output) as file:
+        file.write(
+            dataclasses.replace(packed, manifest=best.point.manifest(packed.manifest)).to_bytes()
+        )
+    return trials, best

@@ -1,0 +1,88 @@
+"""`chiedge profile`'s findings, as data and as a table."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chiedge import Detector
+from chiedge.profiling import board
+from chiedge.profiling.cold_start import cold_start
+from chiedge.profiling.timing import percentiles_ms, time_frames, trace
+from chiedge_runtime import kernels
+from chiedge_runtime.arena import format_bytes
+from chiedge_runtime.files import replacing
+from chiedge_runtime.kernels.tables import U8
+
+
+def profile(
+    model: Path, frames: Sequence[U8], seconds: float, trace_file: Path | None, **options: Any
+) -> dict[str, Any]:
+    """Time the model on `frames`, and measure its memory on the largest."""
+    detector, cool = Detector(model, **options), board.temperature()
+    timed = time_frames(detector, frames, seconds)
+    hot, throttling = board.temperature(), board.throttling()
+    if trace_file:
+        with replacing(trace_file) as file:
+            file.write(json.dumps(trace(timed)).encode())
+    largest = max(frames, key=lambda frame: frame.size)
+    size = largest.shape[1], largest.shape[0]
+    detector.detect(largest)
+    plan, cold = detector.memory_plan, cold_start(model, size, options)
+    assert plan is not None
+    buffers: Counter[tuple[str, str]] = Counter()
+    for buffer in plan.buffers:
+        buffers[buffer.name, buffer.lifetime] += buffer.nbytes
+    latency = {name: percentiles_ms([t.stages[name] for t in timed]) for name in timed[0].stages}
+    return {
+        "frames": len(timed),
+        "size": size,
+        "kernels": str(kernels.backend()),
+        "latency_ms": latency | {"total": percentiles_ms([t.end - t.start for t in timed])},
+        "cold_start_s": round(cold["seconds"], 3),
+        "windows": round(np.mean([each.windows for each in timed])),
+        "candidates": round(float(np.mean([each.candidates for each in timed])), 1),
+        "memory": {
+            "buffers": [
+                {"name": n, "lifetime": life, "bytes": b} for (n, life), b in buffers.items()
+            ],
+            "arena": plan.arena_bytes,
+            "held": plan.held,
+            "planned": plan.total_bytes,
+            "measured": cold["detector"],
+            "process": cold["process"],
+        },
+        "temperature_c": None if hot is None else {"before": cool, "after": hot},
+        "throttling": throttling,
+    }
+
+
+def table(found: dict[str, Any]) -> Iterator[str]:
+    yield "{frames} frames of up to {size[0]}×{size[1]}; kernels: {kernels}".format(**found)
+    yield "{windows} windows and {candidates:g} candidates a frame".format(**found)
+    yield "{cold_start_s:.2f} s from starting Python to the first result".format(**found)
+    yield f"\n{'ms':<12}{'p50':>9}{'p95':>9}{'p99':>9}{'worst':>9}"
+    for stage, times in found["latency_ms"].items():
+        yield f"{stage:<12}" + "".join(f"{value:>9.3f}" for value in times.values())
+
+    memory = found["memory"]
+    yield f"\n{'buffer':<24}{'KiB':>9}  in use during"
+    for buffer in memory["buffers"]:
+        yield f"{buffer['name']:<24}{buffer['bytes'] / 1024:>9.1f}  {buffer['lifetime']}"
+    yield f"{'arena':<24}{memory['arena'] / 1024:>9.1f}  (scan and score share their room)"
+    for name, size in memory["held"].items():
+        yield f"{name:<24}{size / 1024:>9.1f}"
+    yield f"\nA detector plans {format_bytes(memory['planned'])}."
+    if process := memory["process"]:
+        yield f"Measured: one adds {format_bytes(max(memory['measured'], 0))}."
+        private, resident = map(format_bytes, process.values())
+        yield f"A process with one holds {private} of private memory, and {resident} in all."
+    if found["temperature_c"]:
+        yield "CPU temperature: {before:.1f} °C before, {after:.1f} °C after".format(
+            **found["temperature_c"]
+        )
+    if found["throttling"] is not None:
+        yield f"Throttling: {', '.join(found['throttling']) or 'none'}"

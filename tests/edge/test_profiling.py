@@ -1,0 +1,123 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from chiedge import ChiedgeError, Detector
+from chiedge.profiling import board, fitting
+from chiedge.profiling.frames import made_up
+from chiedge_runtime.detector import STAGES
+from chiedge_runtime.model_file import ModelFile
+from tests.stored import MODEL, PHOTO
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def test_the_profile_has_every_stage_the_plan_and_a_trace(cli, tmp_path):
+    trace = tmp_path / "trace.json"
+    result = cli(
+        "profile", MODEL, PHOTO, "--seconds", 0, "--threads", 2, "--trace", trace, "--json"
+    )
+    found = json.loads(result.stdout)
+    assert list(found["latency_ms"]) == [*STAGES, "total"] and found["size"] == [320, 240]
+    for times in found["latency_ms"].values():
+        assert 0 < times["p50"] <= times["p95"] <= times["p99"] <= times["worst"]
+    assert found["windows"] > found["candidates"] > 0 and found["cold_start_s"] > 0
+    memory = found["memory"]
+    assert memory["planned"] == memory["arena"] + sum(memory["held"].values())
+    events = json.loads(trace.read_text())["traceEvents"]
+    assert {event["name"] for event in events} == {*STAGES, "frame"}
+    assert sum(event["name"] == "frame" for event in events) == found["frames"]
+
+
+def test_the_table_needs_no_frames(cli):
+    table = cli("profile", MODEL, "--seconds", 0, "--size", "200x100").stdout
+    assert "200×100" in table and "scan tiles" in table and "p99" in table
+
+
+HOLD = """
+import sys, chiedge
+from chiedge.profiling import board, frames
+large = frames.made_up(1920, 1080)
+warm = chiedge.Detector(sys.argv[1])
+warm.detect(large[:99, :99])
+before = board.memory()["private"]
+detectors = [chiedge.Detector(sys.argv[1], memory_budget=f"{mib}MiB") for mib in (8, 12)]
+most = 0
+for step in range(60):
+    for detector in detectors:
+        detector.detect(large[: 1080 - step % 30 * 31, : 1920 - step % 30 * 57])
+        most = max(most, board.memory()["private"] - before)
+for detector in detectors:
+    detector.detect(large)
+print(most, sum(detector.memory_plan.total_bytes for detector in detectors))
+"""
+
+
+@linux_only
+def test_measured_memory_keeps_to_two_detectors_plans_as_frame_sizes_change(demo_model):
+    output = subprocess.check_output([sys.executable, "-c", HOLD, demo_model])
+    measured, planned = map(int, output.split())
+    assert 0.5 * planned < measured <= planned <= 20 << 20
+
+
+def test_a_pis_temperature_and_throttling_are_read(tmp_path):
+    assert board.temperature(tmp_path) is board.throttling(tmp_path) is None
+    for name, text in (
+        ("sys/class/thermal/thermal_zone0/temp", "61835\n"),
+        ("sys/devices/platform/soc/soc:firmware/get_throttled", "50004\n"),
+    ):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert board.temperature(tmp_path) == 61.835
+    assert board.throttling(tmp_path) == [
+        "throttled now",
+        "under-voltage earlier",
+        "throttled earlier",
+    ]
+
+
+def test_calibrate_rewrites_only_the_manifest_and_can_be_undone(cli, tmp_path, monkeypatch):
+    def by_work(model, frames, budget, threads, seconds):
+        detector = Detector(model)
+        detector.detect(frames[0])
+        return detector.windows / 1000, 0
+
+    monkeypatch.setattr(fitting, "_try", by_work)
+    model, full = shutil.copy(MODEL, tmp_path / "model"), Detector(MODEL)
+    full.detect(made_up(640, 480))
+    result = cli("calibrate", model, "--latency", f"{full.windows / 3000}ms")
+    assert result.exit_code == 0 and "It costs" in result.stdout
+    fitted = Detector(model)
+    fitted.detect(made_up(640, 480))
+    assert fitted.windows <= full.windows / 3
+    with zipfile.ZipFile(model) as new, zipfile.ZipFile(MODEL) as old:
+        assert [n for n in old.namelist() if old.read(n) != new.read(n)] == ["manifest.json"]
+    cli("calibrate", model)
+    assert ModelFile.read(model).manifest == ModelFile.read(MODEL).manifest
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [("--latency=0.0001ms", "the fastest takes"), ("--memory=9KiB", "the smallest needs")],
+)
+def test_where_no_point_fits_calibrate_says_so_and_writes_nothing(cli, tmp_path, limit, cause):
+    model = shutil.copy(MODEL, tmp_path / "model")
+    result = cli("calibrate", model, limit, "--seconds", 0, "--size", "160x120")
+    assert result.exit_code == 2 and cause in result.stderr
+    assert model.read_bytes() == MODEL.read_bytes()
+
+
+def test_a_latency_needs_its_unit():
+    assert [fitting.parse_ms(text) for text in ("33ms", " .5 S", "25fps")] == [33, 500, 40]
+    for text in ("33", "0fps", "fast"):
+        with pytest.raises(ChiedgeError, match="not a latency"):
+            fitting.parse_ms(text)
+
+
+def test_info_names_the_kernels_and_the_classes(cli):
+    assert "warning: " in cli("info", MODEL).stdout
+    assert json.loads(cli("info", "--json").stdout)["kernels"]
