@@ -7,9 +7,9 @@ INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # make export DATA=path [CLASSES=a,b] [PRESET=accurate] [TRAIN_ARGS=--no-mirror]
 # Values reach the shell through the environment, so spaces and quotes in them stay text.
-export DATA CLASSES PRESET MODEL FRAMES
+export DATA CLASSES PRESET MODEL FRAMES CHIEDGE_DATA FASTESTDET
 
-.PHONY: help export test lint clean
+.PHONY: help export test lint profile bench bench-voc soak clean
 help:
 	@echo 'make export [DATA=path] [CLASSES=a,b]   train, export and validate: $(BUILD)/model.chiedge'
 	@echo 'make test | lint                        the tests; ruff and mypy'
@@ -51,6 +51,22 @@ lint: $(VENV)/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+profile: $(VENV)/train
+	$(BIN)/chiedge profile "$${MODEL:-$(BUILD)/model.chiedge}" $${FRAMES:+"$$FRAMES"} $(PROFILE_ARGS)
+
+# The peers have an environment of their own: OpenCV's HOG is only in its contrib build.
+$(VENV)-bench/ready: pyproject.toml constraints.txt
+	$(MAKE) VENV=$(@D) $(@D)/train
+	$(@D)/bin/python -m pip uninstall --quiet --yes opencv-python-headless opencv-contrib-python-headless
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt dlib-bin opencv-contrib-python-headless
+	touch $@
+
+bench: $(VENV)-bench/ready
+	$(VENV)-bench/bin/python -m benchmarks.side_by_side --work $(BUILD)/bench $(BENCH_ARGS)
+
+bench-voc: $(VENV)/train
+	$(BIN)/python -m benchmarks.voc --work $(BUILD)/bench $(BENCH_ARGS)
 
 clean:
 	rm -rf dist $(VENV) $(VENV)-*

@@ -32,7 +32,10 @@ def test_suppression_is_greedy_within_and_between_classes(seed, count, between):
 
 
 def test_a_box_inside_a_better_one_goes_where_nesting_is_limited():
-    manifest, found = twins.random_model()[0], detections([0, 0, 90, 90, 0.9, 0], [5, 5, 30, 30, 0.8, 0])
+    manifest, found = (
+        twins.random_model()[0],
+        detections([0, 0, 90, 90, 0.9, 0], [5, 5, 30, 30, 0.8, 0]),
+    )
     assert len(Decider(manifest).suppress(found)[0]) == 2
     assert len(Decider(with_fields(manifest, nesting=[0.7, 1])).suppress(found)[0]) == 1
 

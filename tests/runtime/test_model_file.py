@@ -36,7 +36,8 @@ def test_writing_what_was_read_gives_the_same_contents(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("absent", "No such file"), ("", "Is a directory"), ("text", "not a chiedge")]
+    ("name", "cause"),
+    [("absent", "No such file"), ("", "Is a directory"), ("text", "not a chiedge")],
 )
 def test_something_else_is_named_for_what_it_is(tmp_path, name, cause):
     (tmp_path / "text").write_text("hello")

@@ -52,7 +52,9 @@ def test_windows_above_the_sure_score_are_added_to_the_usual_number():
     image = twins.scene(150, 120)
     _, many, _ = found_by(Engine(with_fields(manifest, candidates=[20, 4]), arrays), image)
     crowded = with_fields(manifest, sure=[many[12], 1e3])
-    assert found_by(Engine(crowded, arrays), image)[1][:-4] == [s for s in many[:20] if s > many[12]]
+    assert found_by(Engine(crowded, arrays), image)[1][:-4] == [
+        s for s in many[:20] if s > many[12]
+    ]
 
 
 def smallest_budget(model, size, threads=1):

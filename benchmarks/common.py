@@ -1,0 +1,70 @@
+"""Training the models that benchmarks measure, through the command line."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chiedge_training.stages import fingerprint
+
+data_option = click.option(
+    "--data",
+    envvar="CHIEDGE_DATA",
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that holds the data sets.  [env: CHIEDGE_DATA]",
+)
+work_option = click.option("--work", type=click.Path(path_type=Path), default="build/bench")
+
+
+def chiedge(*arguments: Any) -> str:
+    command = [sys.executable, "-m", "chiedge", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def _tree_memory(pid: int) -> int:
+    """The resident bytes of a process and its descendants, on Linux."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        tasks = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for task in tasks for child in task.read_text().split()]
+    except OSError:
+        return 0  # it has just ended
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(_tree_memory, children))
+
+
+def measured(*arguments: Any) -> dict[str, float]:
+    """Run a command. Returns its seconds, and the most memory that all its processes held."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "chiedge", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
+        while process.poll() is None:
+            peak = max(peak, _tree_memory(process.pid))
+            time.sleep(0.2)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return {"seconds": round(time.perf_counter() - start, 1), "gib": round(peak / 2**30, 2)}
+
+
+def built(folder: Path, data: Path, *options: Any, export: bool = True) -> dict[str, Any]:
+    """Train into `folder`/run and export `folder`/model.chiedge, unless this code already has."""
+    record, key = folder / "cost.json", fingerprint([], data.name, options, export)
+    if record.exists() and (cost := json.loads(record.read_text()))["key"] == key:
+        return dict(cost)
+    cost = {"key": key, "train": measured("train", data, "-o", folder / "run", *options)}
+    if export:
+        cost["export"] = measured("export", folder / "run", "-o", folder / "model.chiedge")
+    record.write_text(json.dumps(cost))
+    return dict(cost)
+
+
+def print_table(headings: list[str], rows: list[list[Any]]) -> None:
+    """As Markdown, ready for the docs."""
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)

@@ -1,0 +1,131 @@
+"""Latency and AP beside dlib, OpenCV's HOG and FastestDet, on one thread, in one run."""
+
+import functools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import cv2
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.common import built, data_option, print_table, work_option
+from chiedge import Detector
+from chiedge_calibration.evaluation import summarise
+from chiedge_runtime import kernels
+from chiedge_runtime.kernels.tables import U8
+from chiedge_training.data import load_dataset
+from chiedge_training.views import relabel
+
+ROUNDS = 5
+
+
+class Contest(NamedTuple):
+    """A set, and dlib's fair settings on it: the zoom, the window's height and C."""
+
+    test: tuple[str, ...]
+    zoom: float
+    height: int
+    c: float
+
+
+CONTESTS = {
+    "pennfudan": Contest(("test",), 0.5, 96, 20),
+    "road-signs": Contest((), 2, 48, 10),
+    "chess": Contest(("valid", "test"), 1.5, 56, 10),
+}
+
+
+def splits(name: str, data: Path, folder: Path) -> tuple[Sequence[str], Sequence[str]]:
+    """The road signs have no splits: every fourth number trains, and the others test."""
+    if CONTESTS[name].test:
+        return ("train",), CONTESTS[name].test
+    images = sorted((data / "images").iterdir())
+    for file, wanted in (("train.txt", True), ("test.txt", False)):
+        own = (path.name for path in images if (int(path.stem[4:]) % 4 == 0) == wanted)
+        (folder / file).write_text("\n".join(own))
+    return (str(folder / "train.txt"),), (str(folder / "test.txt"),)
+
+
+def dlib_peer(
+    name: str, data: Path, split: Sequence[str], folder: Path, names: Sequence[str]
+) -> tuple[peers.Detect, list[str]]:
+    """dlib's filters, and the classes that it refuses to train."""
+    contest, samples = CONTESTS[name], relabel(load_dataset(data, split), names)
+    paths = {label: folder / f"dlib-{label}.svm" for label in range(len(names))}
+    for label, path in paths.items():
+        try:
+            if not path.exists():
+                peers.train_dlib(samples, label, *contest[1:], path)
+        except RuntimeError:
+            continue
+    trained = {label: path for label, path in paths.items() if path.exists()}
+    refused = [names[label] for label in paths if label not in trained]
+    return peers.dlib_filters(trained, contest.zoom), refused
+
+
+def milliseconds(detectors: dict[str, peers.Detect], frames: Sequence[U8]) -> dict[str, float]:
+    """The mean of each frame's median time. The detectors take turns, round by round."""
+    times = np.empty((ROUNDS, len(detectors), len(frames)))
+    for turn, index, at in np.ndindex(times.shape):
+        detect, start = list(detectors.values())[index], time.perf_counter()
+        detect(frames[at])
+        times[turn, index, at] = time.perf_counter() - start
+    return dict(zip(detectors, 1000 * np.median(times, 0).mean(1), strict=True))
+
+
+def contest(name: str, data: Path, folder: Path, fastestdet: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    train, test = splits(name, data, folder)
+    cost = built(folder, data, "--split", *train)
+    model = folder / "model.chiedge"
+    ours = Detector(model)
+    names = ours.class_names
+    dlib, refused = dlib_peer(name, data, train, folder, names)
+    detectors = {"chiedge": functools.partial(ours.detect, min_confidence=0), "dlib fHOG": dlib}
+    samples = relabel(load_dataset(data, test), names)
+    frames = images = [sample.read() for sample in samples]
+    if name == "pennfudan":
+        detectors |= {"OpenCV HOG": peers.opencv_hog(), "FastestDet": peers.fastestdet(fastestdet)}
+        frames = [np.asarray(cv2.resize(image, (640, 480)), np.uint8) for image in images]
+
+    ms, rows = milliseconds(detectors, frames[:60]), []
+    for title, detect in detectors.items():
+        result = summarise([detect(image) for image in images], samples, names)
+        each = " ".join(f"{ap:.2f}" for ap in result["ap"].values())
+        ratio = ms[title] / ms["chiedge"]
+        rows.append([title, f"{ms[title]:.2f}", f"{ratio:.1f}×", f"{result['map']:.3f}", each])
+    print(f"## {name}: {', '.join(names)}\n")
+    print_table(["Detector", "ms", "Against chiedge", "mAP", "AP of each class"], rows)
+    if refused:
+        print(f"dlib refused to train {', '.join(refused)}.")
+    print(f"Train: {cost['train']}; export: {cost['export']}; {model.stat().st_size} bytes.")
+    if name == "pennfudan":
+        wide = [np.asarray(cv2.resize(image, (1280, 720)), np.uint8) for image in images]
+        one, two = milliseconds({f"{n}": Detector(model, n).detect for n in (1, 2)}, wide).values()
+        print(f"1280×720: {one:.2f} ms on one thread, {two:.2f} ms on two: {one / two:.2f}×.")
+    print()
+
+
+@click.command()
+@data_option
+@work_option
+@click.option(
+    "--fastestdet",
+    envvar="FASTESTDET",
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="FastestDet.onnx.  [env: FASTESTDET]",
+)
+@click.argument("sets", nargs=-1, type=click.Choice(list(CONTESTS)))
+def main(data: Path, work: Path, fastestdet: Path, sets: tuple[str, ...]) -> None:
+    cv2.setNumThreads(1)
+    print(f"Kernels: {kernels.backend()}\n")
+    for name in sets or CONTESTS:
+        contest(name, data / name, work / name, fastestdet)
+
+
+if __name__ == "__main__":
+    main()
