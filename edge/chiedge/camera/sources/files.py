@@ -12,22 +12,9 @@ import numpy as np
 from chiedge.camera.frames import Frame, PixelOrder, Pixels, prepare
 from chiedge.camera.settings import SourceSettings
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.images import read_image
+from chiedge_runtime.images import IMAGE_SUFFIXES, read_image
 
 log = logging.getLogger(__name__)
-
-IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".pgm",
-    ".ppm",
-}
 
 
 class StoredSource(ABC):
