@@ -28,7 +28,7 @@ PLAIN_NUMBA = {
 
 
 def _lower(target: Target) -> Any:
-    command = [sys.executable, "-P", "-m", f"{__package__}.lower", *target.instructions.extensions]
+    command = [sys.executable, "-P", "-m", f"{__package__}.lower", *target.features]
     result = subprocess.run(command, env=os.environ | PLAIN_NUMBA, stdout=subprocess.PIPE)
     if result.returncode:
         cause = "was killed, perhaps for lack of memory" if result.returncode < 0 else "failed"

@@ -20,7 +20,7 @@ def _machine(target: Target) -> Any:
         family = binding.Target.from_triple(target.triple)
     except RuntimeError as error:
         raise ChiedgeError(f"this llvmlite cannot make code for {target.triple}") from error
-    features = ",".join(f"+{name}" for name in sorted(target.instructions.extensions))
+    features = ",".join(f"+{name}" for name in target.features)
     # Naming the CPU here would switch on extensions that the loader does not check for.
     return family.create_target_machine("", features, opt=3, reloc="pic", codemodel="small")
 

@@ -8,8 +8,7 @@ from llvmlite import binding
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels.cpu import EXTENSIONS, InstructionSet, this_cpu
 
-# The older boards share one build. It is scheduled for the Cortex-A53, which runs code in order.
-ARMV8 = "aarch64-linux-gnu:cortex-a53"
+ARMV8 = "aarch64-linux-gnu:cortex-a72"  # the older boards share one build
 BOARDS = {
     "zero2w": ARMV8,
     "pi3": ARMV8,
@@ -26,6 +25,12 @@ class Target:
     triple: str
     cpu: str
     instructions: InstructionSet
+
+    @property
+    def features(self) -> list[str]:
+        """The extensions for LLVM, which counts NEON as one."""
+        baseline = ["neon"] if self.instructions.architecture == "aarch64" else []
+        return [*baseline, *sorted(self.instructions.extensions)]
 
 
 def parse_target(text: str) -> Target:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from numba.core.codegen import get_host_cpu_features
 
 from chiedge_runtime.kernels import source_digest
@@ -24,8 +25,12 @@ def target_extensions() -> frozenset[str]:
     """LLVM's names for what the CPU that will run the kernels has."""
     if cross_extensions is not None:
         return cross_extensions
-    chosen = numba.config.CPU_FEATURES
-    features = get_host_cpu_features() if chosen is None else chosen
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = get_host_cpu_features()
+        # On Linux LLVM leaves this one out of the list, though it knows that the Pi 5's CPU has it.
+        if (numba.config.CPU_NAME or get_host_cpu_name()) == "cortex-a76":
+            features += ",+dotprod"
     return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
 
 

@@ -49,6 +49,14 @@ def pick(builder: Any, first: Any, lanes: Sequence[int], second: Any = None) -> 
     return builder.shuffle_vector(first, first if second is None else second, mask)
 
 
+def join(builder: Any, parts: Sequence[Any]) -> Any:
+    """IR for vectors of one type, end to end. Their number is a power of two."""
+    while len(parts) > 1:
+        both, pairs = range(2 * parts[0].type.count), zip(parts[::2], parts[1::2], strict=True)
+        parts = [pick(builder, low, both, high) for low, high in pairs]
+    return parts[0]
+
+
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     """IR that calls the LLVM intrinsic `name`."""
     if jit.cross_extensions is not None:
@@ -74,6 +82,12 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int) 
         for end in (index, builder.add(index, index.type(lanes - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     return builder.gep(array.data, [index])
+
+
+def _in_memory(context: Any, vector: Vector) -> Any:
+    """NEON has no vector below 64 bits, and would move a smaller one lane by lane."""
+    bits = vector.lanes * vector.dtype.bitwidth
+    return ir.IntType(bits) if bits < 64 else context.get_value_type(vector)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
@@ -112,8 +126,8 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, vector.lanes)
-        pointer = context.get_value_type(vector).as_pointer()
-        return builder.load(builder.bitcast(address, pointer), align=1)
+        pointer = builder.bitcast(address, _in_memory(context, vector).as_pointer())
+        return builder.bitcast(builder.load(pointer, align=1), context.get_value_type(vector))
 
     return vector(array, index, lanes), emit
 
@@ -126,7 +140,8 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, vector.lanes)
-        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+        value = builder.bitcast(args[2], _in_memory(context, vector))
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
     return types.void(array, index, vector), emit
 
