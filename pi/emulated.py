@@ -1,0 +1,76 @@
+"""Running the test kit on emulated boards."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from pi.emulator import Emulator
+from pi.systems import BOOKWORM, SYSTEMS, TRIXIE, System
+from pi.tools import empty_folder, run
+
+
+@dataclass(frozen=True)
+class Trial:
+    system: System
+    cpu: str
+    leave_out: str = ""  # a pytest expression
+
+    def __str__(self) -> str:
+        return f"{self.cpu}-{self.system.name}"
+
+
+# The JIT is slow to emulate, and is the same program on the A53 as on the A72.
+TRIALS = (
+    Trial(BOOKWORM, "cortex-a72"),
+    Trial(TRIXIE, "cortex-a76"),
+    Trial(BOOKWORM, "cortex-a53", leave_out="test_jit"),
+)
+
+
+def install(emulator: Emulator, folder: Path) -> None:
+    """Install the offline `folder` as a user would, on the oldest CPU."""
+    emulator.set_up()
+    click.echo(f"Installing the wheel on {emulator.system.name}", err=True)
+    environment = emulator.environment("cortex-a53")
+    run("sh", folder / "install.sh", emulator.venv, env=environment, stdout=sys.stderr)
+
+
+def _prepare(emulator: Emulator, kit: Path) -> None:
+    """Bookworm keeps apt's numpy. Trixie gets the newest, to cover the other end of the range."""
+    install(emulator, kit)
+    packages = ["pytest", "hypothesis"]
+    if emulator.system == TRIXIE:
+        TRIXIE.download(kit / "tools", "numpy", "numba")
+        packages += ["--upgrade", "numpy", "numba"]
+    pip = emulator.venv / "bin/python", "-m", "pip", "install", "--quiet", "--no-index"
+    run(*pip, "--find-links", kit / "tools", *packages, env=emulator.environment("cortex-a53"))
+
+
+def _try(trial: Trial, cache: Path, kit: Path, results: Path) -> bool:
+    emulator = Emulator(trial.system, cache)
+    command = [str(emulator.venv / "bin/python"), "-m", "pytest", "-q", "--durations=5"]
+    command += [f"--junitxml={results / f'{trial}.xml'}"]
+    command += ["-k", f"not {trial.leave_out}"] if trial.leave_out else []
+    click.echo(f"Testing on {trial}", err=True)
+    result = subprocess.run(
+        command,
+        cwd=kit,
+        env=emulator.environment(trial.cpu),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    click.echo(f"\n{trial}: exit status {result.returncode}\n".encode() + result.stdout)
+    return result.returncode == 0
+
+
+def run_emulated(kit: Path, cache: Path, results: Path) -> bool:
+    """Whether every trial passed. They share the cores that this process may use."""
+    kit, results = kit.absolute(), empty_folder(results.absolute())
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda system: _prepare(Emulator(system, cache), kit), SYSTEMS))
+        return all(list(pool.map(lambda trial: _try(trial, cache, kit, results), TRIALS)))
