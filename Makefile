@@ -68,6 +68,9 @@ bench: $(VENV)-bench/ready
 bench-voc: $(VENV)/train
 	$(BIN)/python -m benchmarks.voc --work $(BUILD)/bench $(BENCH_ARGS)
 
+soak: $(VENV)/dev
+	$(BIN)/python -m benchmarks.soak "$${MODEL:-$(BUILD)/model.chiedge}"
+
 clean:
 	rm -rf dist $(VENV) $(VENV)-*
 

@@ -21,7 +21,7 @@ def _suppressed(xywh: Any, scores: Any, labels: Any, overlap: float) -> Detectio
         return Detections.empty()
     xywh, scores = np.asarray(xywh, np.float32), np.asarray(scores, np.float32).ravel()
     labels = np.asarray(labels, np.int32)
-    kept = cv2.dnn.NMSBoxesBatched(xywh, scores - scores.min() + 1, labels, 0, overlap)  # type: ignore[call-overload]
+    kept = cv2.dnn.NMSBoxesBatched(xywh, scores - scores.min() + 1, labels, 0, overlap)
     return Detections(np.c_[xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], scores, labels)[
         np.asarray(kept)
     ]
@@ -54,7 +54,8 @@ def fastestdet(model: Path) -> Detect:
 
 def opencv_hog() -> Detect:
     """The built-in people detector, at half size."""
-    hog = cv2.HOGDescriptor()  # type: ignore[attr-defined]
+    contrib: Any = cv2  # the plain build, which mypy sees, has no HOG
+    hog = contrib.HOGDescriptor()
     hog.setSVMDetector(hog.getDefaultPeopleDetector())
 
     def detect(image: U8) -> Detections:
@@ -74,7 +75,8 @@ def train_dlib(
 ) -> None:
     """One fHOG filter whose window is `height` pixels tall, with boxes set to the median aspect.
 
-    dlib refuses a set with a box that no window can match, so those that are too small are dropped.
+    dlib refuses a set with a box that no window can match. So images with a box under the window's
+    size are left out, and boxes are kept inside their image.
     """
     import dlib
 
@@ -85,13 +87,15 @@ def train_dlib(
     for sample, own in zip(samples, boxes, strict=True):
         half, centre = (own[:, 3] - own[:, 1]) * aspect / 2, (own[:, 0] + own[:, 2]) / 2
         shaped = np.c_[centre - half, own[:, 1], centre + half, own[:, 3]]
-        large = shaped[own[:, 3] - own[:, 1] >= 0.8 * height]
-        if len(large):
+        shaped[:, ::2] -= np.minimum(shaped[:, :1], 0) + np.maximum(
+            shaped[:, 2:3] - sample.width * zoom, 0
+        )
+        if len(own) and np.all(own[:, 3] - own[:, 1] >= 0.9 * height):
             images.append(_resized(sample.read(), zoom))
-            rectangles.append([dlib.rectangle(*map(round, box)) for box in large.tolist()])
+            rectangles.append([dlib.rectangle(*map(round, box)) for box in shaped.tolist()])
     options = dlib.simple_object_detector_training_options()
     options.add_left_right_image_flips, options.C, options.num_threads = True, c, 2
-    options.detection_window_size, options.upsample_limit = round(height * height * aspect), 0
+    options.detection_window_size, options.upsample_limit = round(height * height * aspect), 1
     dlib.train_simple_object_detector(images, rectangles, options).save(str(path))
 
 

@@ -84,7 +84,10 @@ def contest(name: str, data: Path, folder: Path, fastestdet: Path) -> None:
     ours = Detector(model)
     names = ours.class_names
     dlib, refused = dlib_peer(name, data, train, folder, names)
-    detectors = {"chiedge": functools.partial(ours.detect, min_confidence=0), "dlib fHOG": dlib}
+    detectors: dict[str, peers.Detect] = {
+        "chiedge": functools.partial(ours.detect, min_confidence=0),
+        "dlib fHOG": dlib,
+    }
     samples = relabel(load_dataset(data, test), names)
     frames = images = [sample.read() for sample in samples]
     if name == "pennfudan":

@@ -27,6 +27,7 @@ from chiedge.camera.frames import Pixels
 from chiedge.camera.service import load_detector, serve
 from chiedge.camera.settings import RunSettings
 from chiedge.camera.stopping import stop_on_signal
+from chiedge_runtime.images import read_image
 from chiedge_training.demo import write_demo_set
 from tests.edge.camera.servers import Broker, RtspCamera, age_of, find_program, free_port
 
@@ -93,7 +94,7 @@ def usage(process: psutil.Process) -> tuple[float, float, float]:
 def moving_scene(folder: Path) -> Any:
     """Road-sign scenes that slide sideways, a new one every five seconds."""
     write_demo_set(folder, images=8)
-    scenes = [cv2.imread(str(path)) for path in sorted(folder.glob("train/images/*.jpg"))]
+    scenes = [read_image(path) for path in sorted(folder.glob("train/images/*.jpg"))]
 
     def draw(number: int) -> Pixels:
         return np.roll(scenes[number // (5 * FPS) % len(scenes)], 2 * (number % (5 * FPS)), axis=1)

@@ -5,9 +5,22 @@ found = detector.detect(bgr)
 found.xyxy, found.confidence, found.class_id
 """
 
+from typing import TYPE_CHECKING, Any
+
 import chiedge_runtime.images  # noqa: F401  (sets the limit on pixels before OpenCV loads)
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.detector import Detector
 from chiedge_runtime.errors import ChiedgeError
 
-__all__ = ["ChiedgeError", "Detections", "Detector"]
+if TYPE_CHECKING:
+    from chiedge.camera.loop import watch
+
+__all__ = ["ChiedgeError", "Detections", "Detector", "watch"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "watch":
+        raise AttributeError(f"module 'chiedge' has no attribute {name!r}")
+    from chiedge.camera.loop import watch  # on first use, since it loads OpenCV
+
+    return watch

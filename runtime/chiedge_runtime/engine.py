@@ -3,6 +3,7 @@
 Training drives this same class, so its features are the device's.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,8 +16,8 @@ from chiedge_runtime.arena import allocate
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
-from chiedge_runtime.plan import Footprint, Plan, Region, make_plan
-from chiedge_runtime.regions import restrict
+from chiedge_runtime.plan import Footprint, Plan, make_plan
+from chiedge_runtime.regions import restrict, total_area
 from chiedge_runtime.scales import Scales, SizeLimits
 from chiedge_runtime.weights import Arrays, KernelWeights
 from chiedge_runtime.worker import Worker
@@ -135,19 +136,22 @@ class Engine:
             raise
 
     def propose(self, areas: tables.I64 | None = None) -> Candidates:
-        """Scan the frame, or only the windows centred in the (k, 4) xyxy `areas`."""
-        regions: list[Region] = self.plan.regions
+        """Scan the frame, or only the windows centred in the (k, 4) xyxy `areas`.
+
+        Areas get their share of the usual number of candidates, and all that are `sure`.
+        """
+        regions, share = self.plan.regions, 1.0
         if areas is not None:
-            regions = restrict(regions, areas, self.workers[0].tile_bytes)
+            regions = restrict(regions, areas)
+            share = total_area(regions) / max(total_area(self.plan.regions), 1)
         self._heaps[:] = 0
         self._heaps[:, 0] = self.plan.peaks
         windows = self._share(Worker.scan, regions)
 
         start, starts, overlap = time.perf_counter(), [0], self.manifest.candidate_overlap
         for label, each in enumerate(self.manifest.classes):
-            starts.append(
-                self._bound["choose"](label, each.candidates, each.sure, overlap, starts[-1])
-            )
+            wanted = math.ceil(each.candidates * share)
+            starts.append(self._bound["choose"](label, wanted, each.sure, overlap, starts[-1]))
         count, shared = starts[-1], self._shared
         self.workers[0].spans.append(("candidates", start, time.perf_counter()))
         return Candidates(

@@ -1,7 +1,5 @@
 """Scanning only part of a frame."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from chiedge_runtime.kernels import tables
@@ -41,9 +39,12 @@ def disjoint(areas: tables.I64) -> list[Rectangle]:
     return result
 
 
-def restrict(
-    regions: list[Region], areas: tables.I64, cost: Callable[[Region], int]
-) -> list[Region]:
+def total_area(regions: list[Region]) -> int:
+    rectangles = (region.area.tolist() for region in regions)
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in rectangles)
+
+
+def restrict(regions: list[Region], areas: tables.I64) -> list[Region]:
     """The parts of `regions` that lie in the xyxy `areas`."""
     wanted, parts = disjoint(areas), []
     for region in regions:

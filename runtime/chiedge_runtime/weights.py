@@ -138,7 +138,7 @@ class KernelWeights:
 
         # Tables of 16 words, four values of each word in turn; then the lane numbers.
         shortlisted = arrays["vocabulary"][arrays["shortlists"]]
-        words = np.concatenate([arrays["coarse_words"][None], shortlisted]).clip(-FULL)
+        words = np.concatenate([arrays["coarse_words"][None], shortlisted]).clip(0)
         interleaved = words.reshape(-1, SHORTLIST, SIFT_LENGTH // 4, 4).transpose(0, 2, 1, 3)
         parts = interleaved.ravel(), np.arange(SHORTLIST, dtype=np.int8)
         return cls(

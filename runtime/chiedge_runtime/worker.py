@@ -67,10 +67,6 @@ class Worker:
             buffers["patch descriptors"],
         )
 
-    def tile_bytes(self, region: Region) -> int:
-        """A measure of the work of scanning `region`."""
-        return self._frame_region(*region)
-
     def scan(self, region: Region) -> int:
         """Offer this worker's heaps the region's peaks. Returns the number of windows."""
         start = time.perf_counter()

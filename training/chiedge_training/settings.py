@@ -35,7 +35,6 @@ class Settings(Checked):
     mining_images: Count = 250
     levels_per_octave: Annotated[int, Within(1, 12)] = 4
     stride: Annotated[int, Within(1, 2)] = 1
-    finest_cell: Annotated[float, Within(2, 3.5)] = 3.5
     least_cell: Annotated[float, Within(0.5, 8)] = 2.0
     small_share: Share = 0.05
 

@@ -19,6 +19,7 @@ BOXES_PER_VIEW = 15
 WELL_SHAPED = 0.78  # IoU between a box and a view of the same area and centre
 FEWEST_BOX_CELLS = 36
 MOST_ELONGATED = 12
+FINEST_CELLS = 2.75, 3.5  # in pixels of an octave; the more, the more accurate
 SIZE_HEADROOM = 1.8  # how much larger than any labelled object the scan goes
 
 
@@ -128,6 +129,14 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
     )
 
 
+def _finest_cell(classes: Sequence[ObjectClass]) -> float:
+    """Where it costs little accuracy, start an octave at the first level, to skip a larger one."""
+    least, most = FINEST_CELLS
+    cell = min(each.min_size / max(view.box_cells) for each in classes for view in each.views)
+    cell /= 2 ** math.floor(math.log2(cell / least))
+    return round(min(cell, most), 2)
+
+
 def choose_layout(dataset: Dataset, settings: Settings, classes: Sequence[str] = ()) -> Layout:
     """Lay out a model for the named classes, or for all that have enough boxes."""
     labels = [find_class(name, dataset.class_names) for name in classes]
@@ -168,7 +177,7 @@ def choose_layout(dataset: Dataset, settings: Settings, classes: Sequence[str] =
         round(frame_size, 1),
         levels_per_octave=settings.levels_per_octave,
         stride=settings.stride,
-        finest_cell=settings.finest_cell,
+        finest_cell=_finest_cell(list(chosen)),
         candidate_overlap=settings.candidate_overlap,
     )
     coverage = [_coverage(manifest, each, sides[rows], zoom[rows]) for each, rows in chosen.items()]

@@ -40,7 +40,7 @@ def visible(boxes: Floats, truth: Sample) -> Floats:
 def touch(boxes: Floats, truth: Sample, label: int) -> Floats:
     own = truth.labels == label
     result: Floats = overlaps(visible(boxes, truth), truth.boxes[own], truth.crowd[own])
-    return result.max(1, initial=0)
+    return np.asarray(result.max(1, initial=0))
 
 
 def compare(boxes: Floats, truth: Sample, label: int) -> Windows:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from chiedge_runtime.kernels.dot import dot4
+from chiedge_runtime.kernels.dot import dot_words, word_sums
 from chiedge_runtime.kernels.hog import band_sum, roots
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.simd import (
@@ -22,7 +22,6 @@ from chiedge_runtime.kernels.simd import (
     load,
     peek,
     poke,
-    repeat,
     store,
     zeros,
 )
@@ -62,21 +61,26 @@ def _root_cells(
 
 
 @kernel
+def _two_cells(cells: U8, first: int, across: int) -> Any:
+    """In fours, each of which a CPU loads straight into every lane."""
+    left = load(cells, first, 4), load(cells, first + 4, 4)
+    return *left, load(cells, first + across, 4), load(cells, first + across + 4, 4)
+
+
+@kernel
 def _nearest(cells: U8, corner: int, across: int, down: int, codebook: I8, table: int) -> Any:
     """16 × the best dot product with the 16 words of `table`, plus that word's place in it.
 
-    The table holds four values of each word in turn, so a lane sums one word and nothing is added
-    across lanes. Two sums are kept, so that each instruction need not wait for the last.
+    The table holds four values of each word in turn, so that little is added across lanes.
     """
-    low, high = zeros(np.int32, SHORTLIST), zeros(np.int32, SHORTLIST)
+    sums = zeros(np.int32, 32)
     for row in range(4):
-        for column in range(4):
-            cell = corner + row * down + column * across
-            at = table * TABLE + (4 * row + column) * 128
-            low = dot4(low, repeat(load(cells, cell, 4), 16), load(codebook, at, 64))
-            high = dot4(high, repeat(load(cells, cell + 4, 4), 16), load(codebook, at + 64, 64))
+        cell, at = corner + row * down, table * TABLE + row * 512
+        sums = dot_words(sums, _two_cells(cells, cell, across), load(codebook, at, 256))
+        cell, at = cell + 2 * across, at + 256
+        sums = dot_words(sums, _two_cells(cells, cell, across), load(codebook, at, 256))
     places = cast(load(codebook, len(codebook) - SHORTLIST, SHORTLIST), np.int32)
-    return largest((low + high) * SHORTLIST + places)
+    return largest(word_sums(sums) * SHORTLIST + places)
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chiedge_runtime.kernels.dot import REGISTER_LANES, dot4
+from chiedge_runtime.kernels.dot import ARMV8_0, REGISTER_LANES, dot16
 from chiedge_runtime.kernels.hog import octave_size
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.peaks import keep_peaks
@@ -26,7 +26,8 @@ from chiedge_runtime.kernels.tables import (
     Views,
 )
 
-BLOCK = max(8, REGISTER_LANES)  # windows of a row that are scored together
+# Windows of a row that are scored together. ARMv8.0 needs half its registers for the products.
+BLOCK = 4 if ARMV8_0 else max(8, REGISTER_LANES)
 BLOCK_BYTES, TWO_BLOCKS, BLOCK_LANES = BLOCK * BINS, 2 * BLOCK * BINS, BLOCK * 4
 
 
@@ -108,8 +109,8 @@ def _correlate(tiles: U8, corner: int, span: int, weights: I8, view: Any, stride
             else:
                 block = alternate(load(tiles, source + offset, TWO_BLOCKS), BINS)
             earlier = load(weights, own - stride * line + offset, BINS)
-            upper = dot4(upper, block, repeat(load(weights, own + offset, BINS), BLOCK))
-            lower = dot4(lower, block, repeat(earlier, BLOCK))
+            upper = dot16(upper, block, repeat(load(weights, own + offset, BINS), BLOCK))
+            lower = dot16(lower, block, repeat(earlier, BLOCK))
     return _window_sums(upper), _window_sums(lower)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 BINS = 16  # orientation bins in a tile; also the lanes of most vectors
 ANGLES = 128  # steps in which a gradient's direction is measured
-FULL = 127  # the largest feature value: seven bits keep `dot4` exact
+FULL = 127  # the largest feature value: seven bits keep the products in dot.py exact
 RING = 16  # integral-image rows that a scan keeps; more than the tallest tile
 SLACK = 64  # elements after a row or buffer that vector loads and stores may touch
 MOST_STRIDE = 2
