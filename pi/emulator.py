@@ -55,7 +55,10 @@ class Emulator:
 
     def set_up(self) -> None:
         require("qemu-aarch64")
-        if (self.root / "complete").exists():
+        launcher = self.root / "usr/bin/python3"
+        script = LAUNCHER.format(root=shlex.quote(str(self.root)), python=self.system.python)
+        # It is written last and names its folder, so an unfinished or moved set-up is redone.
+        if launcher.exists() and launcher.read_bytes() == script.encode():
             return
         click.echo(f"Setting up an emulated {self.system.name} in {self.root}", err=True)
         unpack_system(self.system, self.root)
@@ -65,12 +68,9 @@ class Emulator:
             (board / "proc/cpuinfo").write_text(_cpu_info(*description))
             for name in ("lib", "usr"):
                 (board / name).symlink_to(self.root / name)
-        launcher = self.root / "usr/bin/python3"
         launcher.unlink()
-        root = shlex.quote(str(self.root))
-        launcher.write_text(LAUNCHER.format(root=root, python=self.system.python))
-        launcher.chmod(0o755)
-        (self.root / "complete").touch()
+        launcher.touch(0o755)
+        launcher.write_text(script)
 
     def environment(self, cpu: str) -> dict[str, str]:
         """Nothing of the host's Python or chiedge settings gets in."""
