@@ -83,7 +83,7 @@ def _four_times(builder: Any, four: Any) -> Any:
 
 
 def _opaque(builder: Any, register: Any) -> Any:
-    """The same 16 bytes. LLVM cannot see that their halves are equal, which makes it shuffle more."""
+    """The same 16 bytes. If LLVM saw that their halves are equal, it would add shuffles."""
     floats = builder.bitcast(register, ir.VectorType(ir.FloatType(), 4))
     fenced = call(builder, "llvm.arithmetic.fence.v4f32", floats.type, floats)
     return builder.bitcast(fenced, register.type)
