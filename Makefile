@@ -14,7 +14,7 @@ help:
 	@echo 'make export [DATA=path] [CLASSES=a,b]   train, export and validate: $(BUILD)/model.chiedge'
 	@echo 'make test | lint                        the tests; ruff and mypy'
 	@echo 'make profile [MODEL=path] [FRAMES=path] latency and memory on this machine'
-	@echo 'make bench | bench-voc | soak           benchmarks: see docs/benchmarks.md'
+	@echo 'make bench | bench-voc | instructions | soak   see docs/benchmarks.md'
 	@echo 'make dist-pi | test-pi [PI=user@host]   build for a Raspberry Pi; test on one'
 
 $(BIN)/python:

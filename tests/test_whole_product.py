@@ -39,7 +39,7 @@ def test_pedestrians(real_data, cli, tmp_path):
     assert cli("export", tmp_path / "run", "-o", model).exit_code == 0
     assert json.loads(cli("eval", model, data, "--split", "test", "--json").stdout)["map"] >= 0.85
     [person] = json.loads(cli("info", model, "--json").stdout)["validation"]["classes"]
-    assert min(person[kind]["spearman"] for kind in ("written", "unseen")) >= 0.98
+    assert person["spearman"] >= 0.98
     assert model.stat().st_size < 1e6
 
 

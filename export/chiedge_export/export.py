@@ -1,5 +1,6 @@
 """From a run to a validated model file and its report."""
 
+import dataclasses
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from chiedge_export.graphs import filter_graph
 from chiedge_export.operating_points import measure_operating_points
 from chiedge_export.report import render_report
-from chiedge_export.scorers import MAP_SIZES, MapSize, Stage, export_scorer
+from chiedge_export.scorers import MAP_SIZES, MapSize, export_scorer
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.files import replacing
 from chiedge_runtime.model_file import ModelFile
@@ -29,25 +30,18 @@ def export(
         if path.is_dir():
             raise ChiedgeError(f"{path}: this is a folder; name the file to write")
     run = Run.read(folder)
-    manifest, mirror = run.manifest, run.about["settings"]["mirror"]
-    tasks = [
-        (
-            *(manifest, label, Stage(run.arrays, svm), Stage(run.trial_arrays, trial)),
-            *(run.fitting, run.held_back, mirror, sizes),
-        )
-        for label, (svm, trial) in enumerate(zip(run.svms, run.trial_svms, strict=True))
-    ]
+    manifest = run.manifest
+    tasks = [(dataclasses.replace(run, svms=[svm]), c, sizes) for c, svm in enumerate(run.svms)]
     attempts = list(run_tasks("fitting feature maps", export_scorer, tasks))
     for name, attempt in zip(manifest.class_names, attempts, strict=True):
-        if fault := attempt.fault():
+        if fault := attempt.comparison.fault():
             raise ChiedgeError(
                 f"the exported scorer of {name!r} does not match the exact kernel: {fault}, with "
                 f"{attempt.size.terms} terms and rank {attempt.size.rank}; {output} was not written"
             )
 
-    trial = ModelFile(
-        manifest, filter_graph(run.trial_arrays), tuple(a.trial_graph for a in attempts), {}
-    )
+    graphs = tuple(attempt.graph for attempt in attempts)
+    contents = ModelFile(manifest, filter_graph(run.arrays), graphs, {})
     validation = {
         "training_images": run.about["images"],
         "held_back_images": len(run.held_back),
@@ -56,19 +50,17 @@ def export(
                 "name": name,
                 "map": attempt.size._asdict(),
                 "accuracy": accuracy,
-                "written": attempt.written.summary(),
-                "unseen": attempt.unseen.summary(),
+                **attempt.comparison.summary(),
             }
             for name, attempt, accuracy in zip(
                 manifest.class_names, attempts, run.about["accuracy"], strict=True
             )
         ],
-        "operating_points": measure_operating_points(trial, run.held_back),
+        "operating_points": measure_operating_points(contents, run.held_back),
     }
-    graphs = tuple(attempt.graph for attempt in attempts)
-    packed = ModelFile(manifest, filter_graph(run.arrays), graphs, validation).to_bytes()
+    packed = dataclasses.replace(contents, validation=validation).to_bytes()
     model = ModelFile.read(io.BytesIO(packed)).load()
-    page = render_report(model, trial.load(), run.held_back, attempts, validation)
+    page = render_report(model, run.held_back, attempts, validation)
     with replacing(report) as page_file, replacing(output) as model_file:
         page_file.write(page.encode())
         page_file.flush()  # a full disk must show before the model is replaced

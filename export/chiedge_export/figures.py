@@ -20,24 +20,24 @@ def _uri(kind: str, data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def plots(written: Comparison, unseen: Comparison) -> str:
+def plots(comparison: Comparison) -> str:
     """Precision against recall, and exported against exact scores."""
     figure = Figure(figsize=(8.4, 3.6))
     figure.subplots_adjust(0.08, 0.14, 0.98, 0.91, 0.25)
     left, right = figure.subplots(1, 2)
     for name, curve, colour in (
-        ("exact", unseen.exact_curve, EXACT),
-        ("exported", unseen.exported_curve, EXPORTED),
+        ("exact", comparison.exact_curve, EXACT),
+        ("exported", comparison.exported_curve, EXPORTED),
     ):
         precision, recall = curve.precision_recall()
         left.plot(recall, precision, color=colour, label=f"{name}, AP {curve.ap():.3f}")
     left.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
-    left.set_title("Images that the trial model has not seen", fontsize=10)
+    left.set_title("Held-back images", fontsize=10)
     left.legend(loc="lower left", frameon=False)
-    right.plot(written.exact, written.exported, ".", color=EXPORTED, markersize=2, alpha=0.5)
+    right.plot(comparison.exact, comparison.exported, ".", color=EXPORTED, markersize=2, alpha=0.5)
     right.axline((0, 0), slope=1, color=EXACT, linewidth=0.7)
     right.set(xlabel="exact score", ylabel="exported score")
-    right.set_title(f"The written file: Spearman {written.spearman:.3f}", fontsize=10)
+    right.set_title(f"Spearman {comparison.spearman:.3f}", fontsize=10)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
     return _uri("png", png.getvalue())

@@ -11,8 +11,10 @@ from chiedge_training.data import Sample
 from chiedge_training.parallel import run_tasks
 
 
-def _accuracy(trial: ModelFile, points: Sequence[OperatingPoint], samples: Sequence[Sample]) -> Any:
-    model, images = trial.load(), [sample.read() for sample in samples]
+def _accuracy(
+    contents: ModelFile, points: Sequence[OperatingPoint], samples: Sequence[Sample]
+) -> Any:
+    model, images = contents.load(), [sample.read() for sample in samples]
     results = []
     for point in points:
         detector = Detector(point.applied_to(model))
@@ -21,12 +23,14 @@ def _accuracy(trial: ModelFile, points: Sequence[OperatingPoint], samples: Seque
     return results
 
 
-def measure_operating_points(trial: ModelFile, held_back: Sequence[Sample]) -> list[dict[str, Any]]:
-    """Each point's settings, with the mAP of a model that has not seen `held_back`."""
-    points = list(dict.fromkeys(choice.of(trial.manifest) for choice in CHOICES))
+def measure_operating_points(
+    contents: ModelFile, held_back: Sequence[Sample]
+) -> list[dict[str, Any]]:
+    """Each point's settings, with its mAP on `held_back`."""
+    points = list(dict.fromkeys(choice.of(contents.manifest) for choice in CHOICES))
     halves = points[::2], points[1::2]
     results = run_tasks(
-        "trying operating points", _accuracy, [(trial, h, held_back) for h in halves]
+        "trying operating points", _accuracy, [(contents, h, held_back) for h in halves]
     )
     accuracy = {
         p: ap

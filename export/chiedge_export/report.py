@@ -51,13 +51,13 @@ class Mistake(NamedTuple):
     box: Floats
 
 
-def _mistakes(trial: Model, held_back: Sequence[Sample]) -> list[Mistake]:
+def _mistakes(model: Model, held_back: Sequence[Sample]) -> list[Mistake]:
     """The misses and false alarms at the default thresholds, the worst of each kind first."""
-    detector, mistakes = Detector(trial), []
+    detector, mistakes = Detector(model), []
     for sample in held_back:
         found = detector.detect(sample.read(), min_confidence=0)
         outcome = match(found, sample)
-        for label, each in enumerate(trial.manifest.classes):
+        for label, each in enumerate(model.manifest.classes):
             alarms = (outcome == FALSE) & (found.class_id == label)
             for row in np.flatnonzero(alarms & (found.confidence >= each.threshold)):
                 mistakes.append(
@@ -106,10 +106,7 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
         for result in [own["accuracy"]]
     )
 
-    def comparison(kind: str) -> str:
-        rows = ([own["name"], *(own[kind][key] for key in COLUMNS)] for own in classes)
-        return _table(["Class", *COLUMNS.values()], rows)
-
+    compared = ([own["name"], *(own[key] for key in COLUMNS)] for own in classes)
     headings = (
         "Class",
         "Objects",
@@ -126,24 +123,20 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
         "for a trial model trained without them. Near-duplicate images make it read high.</p>",
         _table(headings, accuracy),
         "<h2>The written file against the exact kernel</h2>",
-        f"<p>On newly jittered copies of {validation['held_back_images']} images that the feature "
-        "map was not fitted on. The SVMs trained on the originals, so both APs read high.</p>",
-        comparison("written"),
-        "<h2>The same export of a trial model</h2>",
-        "<p>The trial model was trained without those images, so this is what new photos will "
-        "see. The curves, misses and false alarms below are its own.</p>",
-        comparison("unseen"),
+        f"<p>On {validation['held_back_images']} images, and jittered copies of them, that neither "
+        "the SVMs nor the feature map have seen. The curves and mistakes below are from "
+        "the same images. The linear filters did train on them, so their AP can read high.</p>",
+        _table(["Class", *COLUMNS.values()], compared),
     ]
 
 
 def render_report(
     model: Model,
-    trial: Model,
     held_back: Sequence[Sample],
     attempts: Sequence[Attempt],
     validation: dict[str, Any],
 ) -> str:
-    mistakes, parts = _mistakes(trial, held_back), [HEAD, *_overview(model, validation)]
+    mistakes, parts = _mistakes(model, held_back), [HEAD, *_overview(model, validation)]
     for label, (name, attempt) in enumerate(zip(model.manifest.class_names, attempts, strict=True)):
         own = [each for each in mistakes if each.label == label]
         filters = (
@@ -156,7 +149,7 @@ def render_report(
         )
         parts += [
             f"<h2>{escape(name)}</h2>",
-            f'<img src="{figures.plots(attempt.written, attempt.unseen)}" '
+            f'<img src="{figures.plots(attempt.comparison)}" '
             'alt="Precision against recall, and exported against exact scores">',
             f"<h3>Learned filters</h3>{''.join(filters)}",
             f"<h3>Worst misses</h3>{_gallery([each for each in own if each.missed])}",

@@ -31,6 +31,7 @@ class Comparison:
 
     Attributes:
         agreement: the share of candidates on the same side of the class's threshold.
+        copies: how many shots of each image the curves hold.
     """
 
     exact: Floats
@@ -38,6 +39,11 @@ class Comparison:
     agreement: float
     exact_curve: Curve
     exported_curve: Curve
+    copies: int = 1
+
+    @property
+    def objects(self) -> int:
+        return round(self.exact_curve.objects.sum() / self.copies)
 
     @property
     def spearman(self) -> float:
@@ -49,7 +55,7 @@ class Comparison:
             return f"Spearman is {self.spearman:.3f}, under {LEAST_SPEARMAN}"
         exact, exported = self.exact_curve.ap(), self.exported_curve.ap()
         least = exact - MOST_AP_LOSS
-        if self.exact_curve.objects.sum() < SMALL_SET:
+        if self.objects < SMALL_SET:
             least = min(least, self.exact_curve.interval()[0])
         if exported < least:
             return f"AP is {exported:.3f}, against {exact:.3f} for the exact kernel"
@@ -59,7 +65,7 @@ class Comparison:
         top = np.argsort(-self.exact)[: -(-len(self.exact) // 10)]
         return {
             "candidates": len(self.exact),
-            "objects": int(self.exact_curve.objects.sum()),
+            "objects": self.objects,
             "spearman": round(self.spearman, 4),
             "spearman_top_tenth": round(spearman(self.exact[top], self.exported[top]), 4),
             "agreement": round(self.agreement, 4),
@@ -75,13 +81,19 @@ def compare(
     exact: Floats,
     exported: Floats,
     frames: Sequence[Frame],
+    copies: int,
 ) -> Comparison:
-    """`exact` and `exported` are the (n, 5) outputs of the two scorers for `candidates`."""
+    """`exact` and `exported` are the (n, 5) outputs of the two scorers for `candidates`.
+
+    `frames` holds `copies` shots of each image in a row. The bootstrap draws them together.
+    """
     decider, decisions, curves = Decider(manifest), [], []
     for outputs in (exact.astype(np.float32), exported.astype(np.float32)):
         confidence = decider.confidence(candidates.view, candidates.filtered, outputs[:, 0])
         decisions.append(confidence >= decider.thresholds[label])
         scored = dataclasses.replace(candidates, outputs=outputs)
-        curves.append(evaluate(manifest, scored, frames)[label])
+        curve = evaluate(manifest, scored, frames)[label]
+        objects = curve.objects.reshape(-1, copies).sum(1)
+        curves.append(dataclasses.replace(curve, image=curve.image // copies, objects=objects))
     agreement = float(np.mean(decisions[0] == decisions[1])) if len(exact) else 0.0
-    return Comparison(exact[:, 0], exported[:, 0], agreement, *curves)
+    return Comparison(exact[:, 0], exported[:, 0], agreement, curves[0], curves[1], copies)

@@ -23,10 +23,10 @@ class ClassWindows(NamedTuple):
 
 
 def shots_of(samples: Sequence[Sample], copies: int, *, fresh: bool, mirror: bool) -> list[Shot]:
-    """`fresh` shots are jittered anew, so none of their windows is one that an SVM trained on."""
+    """Each sample as it is, then jittered. `fresh` shots all differ from any that training used."""
     first = MOST_COPIES if fresh else 0
     return [
-        Shot(sample, image, 0, first + copy, mirror and copy % 2 == 1, fresh, 0)
+        Shot(sample, image, 0, first + copy, mirror and copy % 2 == 1, fresh or copy > 0, 0)
         for image, sample in enumerate(samples)
         for copy in range(copies)
     ]

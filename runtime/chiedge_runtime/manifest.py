@@ -36,7 +36,7 @@ class Descriptor(Checked):
         colour_grid: colour tiles along each side of the box; 0 leaves colour out.
     """
 
-    cell: Annotated[int, Within(2, 8)] = 4
+    cell: Annotated[int, Within(2, 8)] = 5
     margin: Annotated[int, Within(0, 4)] = 1
     overlap: bool = True
     orientations: Annotated[int, Within(4, 32)] = 16
@@ -44,7 +44,7 @@ class Descriptor(Checked):
     normalisation: Literal["tile", "whole", "none"] = "tile"
     words: Annotated[int, Within(0, 256)] = 100
     pyramid_levels: Annotated[int, Within(1, 4)] = 3
-    sift_step: Annotated[int, Within(1, 8)] = 2
+    sift_step: Annotated[int, Within(1, 8)] = 4
     sift_smallest: Annotated[int, Within(1, 8)] = 1
     sift_growth: Annotated[int, Within(1, 4)] = 1
     sift_scales: Annotated[int, Within(1, 4)] = 2

@@ -38,6 +38,10 @@ def test_mirroring_can_be_turned_off_and_rare_classes_get_more_copies():
 
 @given(seed=st.integers(0, 99))
 def test_every_fold_gets_its_share_of_a_rare_class(seed):
-    folds = assign_folds([sample(0)] * 36 + [sample(1)] * 4, 2, seed)
-    assert sorted(folds[36:]) == list(range(FOLDS))
+    folds = assign_folds([sample(0)] * 72 + [sample(1)] * 8, 2, seed)
+    assert sorted(folds[72:]) == list(range(FOLDS))
     assert np.bincount(folds).tolist() == [10] * FOLDS
+
+
+def test_even_three_images_train_calibrate_and_validate():
+    assert sorted(assign_folds([sample()] * 3, 1, 0)) == [0, 2, 3]

@@ -14,6 +14,8 @@ from chiedge_training.settings import Settings
 from chiedge_training.shots import Shot, taken
 from chiedge_training.windows import Windows, best_windows, compare, wanted_boxes
 
+SCANNED_SHOTS = 600
+
 
 def _on_objects(engine: Engine, truth: Sample, label: int) -> Windows:
     """The window that fits each object best, whether or not the filter proposes it."""
@@ -52,10 +54,12 @@ def find_windows(
 ) -> list[Windows]:
     """Each class's windows in the order of the shots: candidates, and the best on each object.
 
-    Plain shots are scanned first, up to `settings.scanned_images` in all.
+    Up to `settings.scanned_images` plain shots are scanned, and of a small set copies too.
     """
+    most = max(sum(shot.copy == 0 for shot in shots), SCANNED_SHOTS)
+    most = min(most, settings.scanned_images)
     order = sorted(shots, key=lambda shot: (shot.copy, shot.random(4).random()))
-    scan = {(shot.image, shot.copy) for shot in order[: settings.scanned_images]}
+    scan = {(shot.image, shot.copy) for shot in order[:most]}
     tasks = [
         (group, manifest, arrays, scan & {(shot.image, shot.copy) for shot in group})
         for group in in_groups(shots)
@@ -86,9 +90,12 @@ def _measure(
         return out
     return [
         np.concatenate(
-            [scorer.predict(block)[:, 0] for block in np.array_split(own, len(own) // 128 + 1)]
+            [
+                np.stack([scorer.predict(block)[:, 0] for scorer in several], 1)
+                for block in np.array_split(own, len(own) // 256 + 1)
+            ]
         )
-        for scorer, own in zip(scorers, out, strict=True)
+        for several, own in zip(scorers, out, strict=True)
     ]
 
 
@@ -99,7 +106,7 @@ def measure_windows(
     windows: Sequence[Windows],
     scorers: Sequence[Any] | None = None,
 ) -> list[Any]:
-    """The descriptors of each class's windows, or with `scorers` only their scores."""
+    """The descriptors of each class's windows, or only their scores by each of its `scorers`."""
     groups = in_groups(shots)
 
     def tasks() -> Iterator[tuple[Any, ...]]:

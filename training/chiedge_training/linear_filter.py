@@ -14,7 +14,7 @@ from chiedge_runtime.weights import Arrays
 from chiedge_training.data import Sample
 from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.settings import Settings
-from chiedge_training.shots import HELD_BACK, Shot, taken
+from chiedge_training.shots import TRIAL, Shot, taken
 from chiedge_training.svm import fit_svm
 from chiedge_training.vocabulary import blank_arrays
 from chiedge_training.windows import best_windows, touch, wanted_boxes, windows_near
@@ -149,21 +149,23 @@ def _hard_negatives(
 
 
 def _fit_view(
-    positive: Examples, negative: Examples, c: float, folds: Sequence[int]
-) -> list[tuple[Floats, float]]:
-    """The weights and bias without each of `folds`.
+    positive: Examples, negative: Examples, c: float, first_fold: int
+) -> tuple[Floats, float]:
+    """The weights and bias, from the examples of `first_fold` and up.
 
     An outline is as likely dark on light as light on dark, so the weights of opposite directions
     are drawn together: they may still differ, but that costs more.
     """
     examples = _joined(positive, negative)
-    features = examples.tiles.astype(np.float32) / FULL
-    opposite = np.roll(features.reshape(len(features), -1, BINS), BINS // 2, 2)
-    tied = features + POLARITY_TIE * opposite.reshape(features.shape)
-    kernel = (tied @ features.T).astype(np.float64)
-    is_positive = np.arange(len(kernel)) < len(positive.fold)
-    fits = [fit_svm(kernel, is_positive, examples.fold != fold, c, BALANCE) for fold in folds]
-    return [(weights.astype(np.float32) @ tied, bias) for weights, bias in fits]
+    rows = examples.fold >= first_fold
+    features = examples.tiles[rows].astype(np.float32) / FULL
+    opposite = np.roll(features.reshape(-1, BINS), BINS // 2, 1).reshape(features.shape)
+    tied = features + POLARITY_TIE * opposite
+    is_positive = np.flatnonzero(rows) < len(positive.fold)
+    weights, bias = fit_svm(
+        (tied @ features.T).astype(np.float64), is_positive, rows[rows], c, BALANCE
+    )
+    return weights.astype(np.float32) @ tied, bias
 
 
 def _quantised(manifest: Manifest, filters: Sequence[tuple[Floats, float]]) -> Arrays:
@@ -194,36 +196,44 @@ def _gather(
 
 
 def train_filters(shots: Sequence[Shot], manifest: Manifest, settings: Settings) -> list[Arrays]:
-    """The trial filters, which have not seen the held-back fold, and the final ones."""
+    """The trial filters, which have not seen the held-back folds, and the final ones."""
     views, rounds = len(manifest.views), settings.filter_rounds
     random = np.random.default_rng([settings.seed, 1])
     easy = settings.filter_negatives // 3
-    each_round = (settings.filter_negatives - easy) // max(rounds, 1)
+    each_round = (settings.filter_negatives - easy) // (rounds + 1)
     images = random.permutation(shots[-1].image + 1)[: easy // 3].tolist()
     counts = dict.fromkeys(images, -(-2 * easy // len(images)))
     limits = [settings.filter_positives] * views + [easy] * views
     first = _gather("cutting windows", _first_examples, shots, limits, manifest, counts)
     positives, negatives = first[:views], first[views:]
 
-    def fit(folds: Sequence[int]) -> list[Arrays]:
+    def fit(first_fold: int) -> Arrays:
         tasks = [
-            (*pair, settings.filter_c, folds) for pair in zip(positives, negatives, strict=True)
+            (*pair, settings.filter_c, first_fold)
+            for pair in zip(positives, negatives, strict=True)
         ]
-        by_view = run_tasks("training filters", _fit_view, tasks)
-        return [_quantised(manifest, filters) for filters in zip(*by_view, strict=True)]
+        return _quantised(manifest, list(run_tasks("training filters", _fit_view, tasks)))
 
     # No negative is ever dropped. With only the very hardest left, the positives' mean lies inside
     # their hull, and the filter collapses.
-    for done in range(rounds):
-        model = manifest, blank_arrays(manifest) | fit([HELD_BACK])[0]
-        if done < settings.realign_rounds:
-            positives = _gather("realigning positives", _realigned, shots, limits[:views], *model)
-        chosen = [
-            shots[i] for i in np.sort(random.permutation(len(shots))[: settings.mining_images])
-        ]
-        per_shot = -(-4 * each_round // len(chosen))
+    def mined(filters: Arrays) -> list[Examples]:
+        chosen = np.sort(random.permutation(len(shots))[: settings.mining_images])
         found = _gather(
-            "mining hard negatives", _hard_negatives, chosen, [each_round] * views, *model, per_shot
+            "mining hard negatives",
+            _hard_negatives,
+            [shots[index] for index in chosen],
+            [each_round] * views,
+            *(manifest, blank_arrays(manifest) | filters, -(-4 * each_round // len(chosen))),
         )
-        negatives = [_joined(*pair) for pair in zip(negatives, found, strict=True)]
-    return fit([HELD_BACK, -1])
+        return [_joined(*pair) for pair in zip(negatives, found, strict=True)]
+
+    trial = fit(TRIAL)
+    for done in range(rounds):
+        if done < settings.realign_rounds:
+            model = manifest, blank_arrays(manifest) | trial
+            positives = _gather("realigning positives", _realigned, shots, limits[:views], *model)
+        negatives = mined(trial)
+        trial = fit(TRIAL)
+    if rounds:  # the held-back positives bring false alarms of their own
+        negatives = mined(fit(0))
+    return [trial, fit(0)]

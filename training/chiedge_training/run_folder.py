@@ -76,17 +76,14 @@ class Run:
     """A trained detector with its exact kernel.
 
     Attributes:
-        arrays, svms: trained on every image.
-        trial_arrays, trial_svms: trained without the fold that `held_back` comes from.
-        fitting: images of the other folds, on which `export` fits the feature map.
-        about: the settings, and each class's AP on the held-back fold.
+        held_back: images that the SVMs have not seen, on which `export` validates.
+        fitting: other images, on which it fits the feature map.
+        about: the settings, and each class's AP in the trial model.
     """
 
     manifest: Manifest
     arrays: Arrays
     svms: list[Chi2Svm]
-    trial_arrays: Arrays
-    trial_svms: list[Chi2Svm]
     fitting: list[StoredSample]
     held_back: list[StoredSample]
     about: dict[str, Any]
@@ -98,8 +95,8 @@ class Run:
     def write(self, folder: Path) -> None:
         header = {"format": FORMAT, "features": FEATURES, "detector": self.manifest.to_json()}
         arrays = {"header": np.array(json.dumps(header | {"about": self.about}))}
-        arrays |= stages.flatten([self.arrays, self.trial_arrays], "filters/")
-        for name in ("svms", "trial_svms", "fitting", "held_back"):
+        arrays |= stages.flatten([self.arrays], "filters/")
+        for name in ("svms", "fitting", "held_back"):
             arrays |= stages.flatten([each.to_arrays() for each in getattr(self, name)], f"{name}/")
         with replacing(folder / FILE) as file:
             np.savez(file, allow_pickle=False, **arrays)
@@ -116,30 +113,17 @@ class Run:
             header = json.loads(str(stored["header"]))
             check_versions(header, FORMAT)
             manifest = Manifest.from_json(header["detector"])
-            arrays, trial_arrays = stages.unflatten(stored, "filters/")
-            svms, trial_svms = (
-                [Chi2Svm.from_arrays(each) for each in stages.unflatten(stored, prefix)]
-                for prefix in ("svms/", "trial_svms/")
-            )
+            [arrays] = stages.unflatten(stored, "filters/")
+            svms = [Chi2Svm.from_arrays(each) for each in stages.unflatten(stored, "svms/")]
             fitting, held_back = (
                 [StoredSample.from_arrays(each) for each in stages.unflatten(stored, prefix)]
                 for prefix in ("fitting/", "held_back/")
             )
             lengths = [manifest.descriptor_length(c) for c in range(len(manifest.classes))]
-            for own_arrays, own_svms in ((arrays, svms), (trial_arrays, trial_svms)):
-                check_arrays(manifest, own_arrays)
-                if [svm.support.shape[1] for svm in own_svms] != lengths:
-                    raise ChiedgeError("its SVMs do not match its manifest")
-            return cls(
-                manifest,
-                arrays,
-                svms,
-                trial_arrays,
-                trial_svms,
-                fitting,
-                held_back,
-                header["about"],
-            )
+            check_arrays(manifest, arrays)
+            if [svm.support.shape[1] for svm in svms] != lengths:
+                raise ChiedgeError("its SVMs do not match its manifest")
+            return cls(manifest, arrays, svms, fitting, held_back, header["about"])
 
 
 def check_output_folder(folder: Path) -> None:

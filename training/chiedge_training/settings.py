@@ -28,9 +28,9 @@ class Settings(Checked):
     filter_tiles: Annotated[int, Within(16, 600)] = 150
     filter_margin: Annotated[int, Within(0, 4)] = 1
     filter_c: Annotated[float, Within(1e-6, 1e3)] = 0.005
-    filter_rounds: Rounds = 3
+    filter_rounds: Rounds = 2
     realign_rounds: Rounds = 2
-    filter_positives: Count = 1000
+    filter_positives: Count = 800
     filter_negatives: Count = 2400
     mining_images: Count = 250
     levels_per_octave: Annotated[int, Within(1, 12)] = 4
@@ -41,14 +41,14 @@ class Settings(Checked):
     candidates: Annotated[int, Within(1, 1000)] = 40
     candidate_overlap: Share = 0.65
     fewer_candidates: bool = True
-    scanned_images: Count = 800
-    positives: Count = 1200
-    negatives: Count = 2400
+    scanned_images: Count = 2500
+    positives: Count = 900
+    negatives: Count = 2800
     scorer_rounds: Rounds = 1
     negative_overlap: Share = 0.35
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
-    bof_weight: Annotated[float, Within(0.01, 10)] = 0.5
-    colour_weight: Annotated[float, Within(0.01, 10)] = 0.3
+    bof_weight: Annotated[float, Within(0.01, 10)] = 0.35
+    colour_weight: Annotated[float, Within(0.01, 10)] = 0.4
     refine_boxes: bool = True
 
     def changed(self, assignments: Iterable[str]) -> "Settings":
@@ -68,6 +68,26 @@ class Settings(Checked):
 
 
 FAST = Settings()
-ACCURATE = dataclasses.replace(FAST)
-PAPER = dataclasses.replace(FAST)
+ACCURATE = dataclasses.replace(
+    FAST,
+    descriptor=Descriptor(cell=8, sift_step=3),
+    mining_images=400,
+    small_share=0.03,
+    candidates=60,
+    fewer_candidates=False,
+    negatives=4000,
+    scorer_rounds=2,
+    bof_weight=1.0,
+    colour_weight=0.3,
+)
+PAPER = dataclasses.replace(
+    ACCURATE,
+    descriptor=Descriptor(cell=8, margin=0, sift_step=3, colour_grid=0),
+    filter_margin=0,
+    realign_rounds=0,
+    candidates=200,
+    negatives=6000,
+    scorer_rounds=0,
+    refine_boxes=False,
+)
 PRESETS = {"fast": FAST, "accurate": ACCURATE, "paper": PAPER}

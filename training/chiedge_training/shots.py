@@ -16,10 +16,12 @@ from chiedge_calibration.matching import areas
 from chiedge_training.data import Sample
 from chiedge_training.settings import Settings
 
-# One fold is held back from everything that the trial model learns, mining included. Ordinary
-# cross-validation would read far too low: negatives mined with a fold's positives in the model
-# resemble those positives, and teach the SVM that is tested on them to reject them.
-FOLDS, HELD_BACK = 4, 0
+# The trial model, on which decisions are calibrated, learns from folds TRIAL and up, mining
+# included. Ordinary cross-validation would read far too low: negatives mined with a fold's
+# positives in the model resemble those positives, and teach the SVM to reject them.
+# The final SVM learns from folds FINAL and up, which leaves images to validate its export on.
+FOLDS, TRIAL, FINAL = 8, 2, 1
+TURNS = 5, 1, 0, 2, 3, 4, 6, 7  # when each fold is dealt an image: a tiny class must train first
 MOST_COPIES = 10
 ZOOM, STRETCH, TILT = 0.12, 0.05, 4.0  # the most change: log scale, log aspect, degrees
 GREY_SHARE, CUT_SHARE = 0.15, 0.3
@@ -112,8 +114,10 @@ def assign_folds(samples: Sequence[Sample], classes: int, seed: int) -> list[int
     order = np.random.default_rng(seed).permutation(len(samples))
     held, folds = np.zeros((FOLDS, classes + 1), np.int64), [0] * len(samples)
     for index in order[np.argsort(has.sum(0)[rarest[order]], kind="stable")]:
-        folds[index] = fold = int(np.lexsort((held[:, -1], held[:, rarest[index]]))[0])
+        folds[index] = fold = int(np.lexsort((TURNS, held[:, -1], held[:, rarest[index]]))[0])
         held[fold] += has[index]
+    if 0 not in folds:
+        folds[folds.index(1)] = 0
     return folds
 
 

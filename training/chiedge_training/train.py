@@ -16,7 +16,7 @@ from chiedge_training.linear_filter import train_filters
 from chiedge_training.run_folder import Run, StoredSample, check_output_folder
 from chiedge_training.second_stage import Trained, train_scorers
 from chiedge_training.settings import Settings
-from chiedge_training.shots import HELD_BACK, Shot, plan_shots
+from chiedge_training.shots import FINAL, TRIAL, Shot, plan_shots
 from chiedge_training.stages import Stages, fingerprint
 from chiedge_training.views import Layout
 from chiedge_training.vocabulary import learn_vocabulary
@@ -49,7 +49,7 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
     trained = train_scorers(shots, manifest, filters[-1], windows, settings, stages)
 
     plain = [shot for shot in shots if shot.copy == 0]
-    held_back = [shot for shot in plain if shot.fold == HELD_BACK]
+    held_back = [shot for shot in plain if shot.fold < TRIAL]
     manifest, curves = calibrate(
         manifest,
         _scored(trained, [shot.image for shot in held_back]),
@@ -62,14 +62,12 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
         photos.rescaled(manifest, factor),
         filters[-1],
         [each.svm for each in trained],
-        filters[0],
-        [each.trial for each in trained],
-        fitting=_kept([shot for shot in plain if shot.fold != HELD_BACK], names, manifest),
-        held_back=_kept(held_back, names, manifest),
+        fitting=_kept([shot for shot in plain if shot.fold >= FINAL], names, manifest),
+        held_back=_kept([shot for shot in plain if shot.fold < FINAL], names, manifest),
         about={
             "settings": settings.to_json(),
             "images": len(layout.samples),
-            "held_back_images": len(held_back),
+            "calibration_images": len(held_back),
             "accuracy": [_summary(curve) for curve in curves],
         },
     )
@@ -81,7 +79,7 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
 def _scored(trained: Sequence[Trained], images: Sequence[int]) -> Scored:
     """All classes' held-back candidates, with their images numbered by their place in `images`."""
     parts = []
-    for _, _, own, outputs in trained:
+    for _, own, outputs in trained:
         image = np.searchsorted(images, own["image"]).astype(np.int32)
         parts.append(Scored(image, own["view"], own["rank"], own["box"], own["filter"], outputs))
     return Scored.join(parts)

@@ -24,11 +24,8 @@ def command(
         validation = export(run, output, report)
     click.echo(f"Exported against exact, on {validation['held_back_images']} held-back images:")
     for each in validation["classes"]:
-        for kind, title in (("written", "the written file"), ("unseen", "trained without them")):
-            click.echo(
-                "  {}, {}: Spearman {spearman:.3f} (top tenth {spearman_top_tenth:.3f}), same "
-                "decision {agreement:.1%}, AP {ap_exported:.3f} against {ap_exact:.3f}".format(
-                    each["name"], title, **each[kind]
-                )
-            )
+        click.echo(
+            "  {name}: Spearman {spearman:.3f} (top tenth {spearman_top_tenth:.3f}), same decision "
+            "{agreement:.1%}, AP {ap_exported:.3f} against {ap_exact:.3f}".format(**each)
+        )
     click.echo(f"Wrote {output} ({output.stat().st_size / 1e6:.2f} MB) and {report}")

@@ -55,7 +55,7 @@ def command(
     with workers(jobs, scheduler):
         run = train(layout, settings, output, negatives)
 
-    held_back, images = run.about["held_back_images"], run.about["images"]
+    held_back, images = run.about["calibration_images"], run.about["images"]
     click.echo(f"On {held_back} of the {images} images, for a trial model trained without them:")
     widths = []
     for each, result in zip(run.manifest.classes, run.about["accuracy"], strict=True):
