@@ -53,7 +53,7 @@ CHOICES = (
     Change(),
     Change(candidates=0.5),
     Change(stride=2),
-    Change(levels=0.7, candidates=0.5),
+    Change(stride=2, levels=0.7),
     Change(stride=2, levels=0.7, candidates=0.5),
     Change(levels=0.7, candidates=0.5, min_size=1.5),
     Change(stride=2, levels=0.5, candidates=0.25),

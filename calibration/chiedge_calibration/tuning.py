@@ -103,8 +103,8 @@ def _with_probabilities(manifest: Manifest, scored: Scored, frames: Sequence[Fra
 
 
 def _worth_changing(all_curves: Sequence[Curve]) -> float:
-    """More AP than the luck of one object."""
-    return max(NEXT_TO_NOTHING, 1 / max(sum(int(c.objects.sum()) for c in all_curves), 1))
+    """More AP than the luck of a few objects."""
+    return max(NEXT_TO_NOTHING, 3 / max(sum(int(c.objects.sum()) for c in all_curves), 1))
 
 
 def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:

@@ -37,7 +37,7 @@ class Descriptor(Checked):
     """
 
     cell: Annotated[int, Within(2, 8)] = 5
-    margin: Annotated[int, Within(0, 4)] = 1
+    margin: Annotated[int, Within(0, 4)] = 2
     overlap: bool = True
     orientations: Annotated[int, Within(4, 32)] = 16
     signed: bool = True
@@ -48,7 +48,7 @@ class Descriptor(Checked):
     sift_smallest: Annotated[int, Within(1, 8)] = 1
     sift_growth: Annotated[int, Within(1, 4)] = 1
     sift_scales: Annotated[int, Within(1, 4)] = 2
-    colour_grid: Annotated[int, Within(0, 8)] = 4
+    colour_grid: Annotated[int, Within(0, 8)] = 6
 
     def __post_init__(self) -> None:
         super().__post_init__()

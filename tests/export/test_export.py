@@ -64,12 +64,12 @@ def test_in_stock_onnxruntime_the_scorer_follows_the_exact_kernel(demo_model, ne
 
 def test_the_graph_computes_the_map_and_a_larger_map_comes_closer(new_windows):
     svm, descriptors = new_windows
-    errors = []
-    for size in (MapSize(1, 4, 10**4), MapSize(4, 200, 10**4)):
-        pipeline = approximate(svm, svm.support, *size)
-        mapped = pipeline.predict(descriptors)
-        assert np.allclose(run_graph(scorer_graph(pipeline), descriptors), mapped, atol=2e-3)
-        errors.append(np.std(mapped[:, 0] - svm.predict(descriptors)[:, 0]))
+    fitting, others, errors = descriptors[::2], descriptors[1::2], []
+    for size in (MapSize(1, 1, 4), MapSize(3, 60, 500)):
+        pipeline = approximate(svm, fitting, *size, svm.predict(fitting)[:, 0])
+        mapped = pipeline.predict(others)
+        assert np.allclose(run_graph(scorer_graph(pipeline), others), mapped, atol=2e-3)
+        errors.append(np.std(mapped[:, 0] - svm.predict(others)[:, 0]))
     assert errors[1] < errors[0] / 2
 
 

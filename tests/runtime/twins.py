@@ -15,7 +15,7 @@ def random_model(seed=0, descriptor=None, smallest=20, **fields):
         ObjectClass("tall", (View(4, 9, 1), View(6, 6, 0)), 8, 12, smallest, 400, 6, sure=1e3),
         ObjectClass("wide", (View(10, 5, 1),), 13, 9, 1.5 * smallest, 200, 4, sure=1e3),
     )
-    manifest = Manifest(classes, descriptor or Descriptor(), 1, **fields)
+    manifest = Manifest(classes, descriptor or Descriptor(margin=1), 1, **fields)
     random = np.random.default_rng(seed)
     arrays = {
         name: random.integers(-127 * (kind == np.int8), 128, shape).astype(kind)

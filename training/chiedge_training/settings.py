@@ -26,7 +26,7 @@ class Settings(Checked):
 
     views: Annotated[int, Within(1, MAX_VIEWS)] = 3
     filter_tiles: Annotated[int, Within(16, 600)] = 150
-    filter_margin: Annotated[int, Within(0, 4)] = 1
+    filter_margin: Annotated[int, Within(0, 4)] = 2
     filter_c: Annotated[float, Within(1e-6, 1e3)] = 0.005
     filter_rounds: Rounds = 2
     realign_rounds: Rounds = 2
@@ -34,11 +34,11 @@ class Settings(Checked):
     filter_negatives: Count = 2400
     mining_images: Count = 250
     levels_per_octave: Annotated[int, Within(1, 12)] = 4
-    stride: Annotated[int, Within(1, 2)] = 1
+    stride: Annotated[int, Within(1, 2)] = 2
     least_cell: Annotated[float, Within(0.5, 8)] = 2.0
     small_share: Share = 0.05
 
-    candidates: Annotated[int, Within(1, 1000)] = 40
+    candidates: Annotated[int, Within(1, 1000)] = 48
     candidate_overlap: Share = 0.65
     fewer_candidates: bool = True
     scanned_images: Count = 2500
@@ -48,7 +48,7 @@ class Settings(Checked):
     negative_overlap: Share = 0.35
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
     bof_weight: Annotated[float, Within(0.01, 10)] = 0.35
-    colour_weight: Annotated[float, Within(0.01, 10)] = 0.4
+    colour_weight: Annotated[float, Within(0.01, 10)] = 0.5
     refine_boxes: bool = True
 
     def changed(self, assignments: Iterable[str]) -> "Settings":
@@ -70,7 +70,9 @@ class Settings(Checked):
 FAST = Settings()
 ACCURATE = dataclasses.replace(
     FAST,
-    descriptor=Descriptor(cell=8, sift_step=3),
+    descriptor=Descriptor(cell=8, margin=1, sift_step=3),
+    stride=1,
+    filter_margin=1,
     mining_images=400,
     small_share=0.03,
     candidates=60,
