@@ -1,4 +1,4 @@
-"""How each interface's time grows with the frame and the number of classes; and memory over time."""
+"""Each interface's time against the frame's size and the classes; and memory over time."""
 
 import tempfile
 import time

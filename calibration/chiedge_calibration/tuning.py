@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from chiedge_calibration.average_precision import Curve, curves, mean_ap
 from chiedge_calibration.matching import IGNORED, Truth, match
-from chiedge_calibration.probability import fit_probability
-from chiedge_runtime.decide import Decider, corrected
+from chiedge_calibration.probability import CUES, fit_probability
+from chiedge_runtime.decide import Decider
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.kernels.tables import F32, I32
 from chiedge_runtime.manifest import Manifest, with_fields
@@ -50,6 +50,13 @@ class Scored:
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Scored":
         return Scored(*(column[rows] for column in vars(self).values()))
 
+    def frame_of_each(self, frames: Sequence[Frame]) -> F32:
+        return np.array([(each.width, each.height) * 2 for each in frames], np.float32)[self.image]
+
+    def judged(self, decider: Decider, frames: Sequence[Frame]) -> Detections:
+        sizes = self.frame_of_each(frames)
+        return decider.judge(self.view, self.boxes, self.filtered, self.outputs, sizes)
+
     @staticmethod
     def join(parts: Sequence["Scored"]) -> "Scored":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
@@ -65,12 +72,7 @@ def _decide(
     label = decider.labels[scored.view]
     limits = np.array([(each.candidates, each.sure) for each in manifest.classes])[label]
     scored = scored[(scored.rank < limits[:, 0]) | (scored.filtered > limits[:, 1])]
-    sizes = np.array([(each.width, each.height) * 2 for each in frames], np.float32)
-    every = Detections(
-        corrected(scored.boxes, scored.outputs[:, 1:], sizes[scored.image]),
-        decider.confidence(scored.view, scored.filtered, scored.outputs[:, 0]),
-        decider.labels[scored.view],
-    )
+    every = scored.judged(decider, frames)
     cuts = np.searchsorted(scored.image, np.arange(len(frames) + 1))
     results = [decider.suppress(every[a:b]) for a, b in itertools.pairwise(cuts)]
     kept = [scored[start + rows] for start, (_, rows) in zip(cuts, results, strict=False)]
@@ -84,20 +86,21 @@ def evaluate(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> lis
 def _with_probabilities(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
     found, kept = _decide(manifest, scored, frames)
     outcome = np.concatenate([match(*pair) for pair in zip(found, frames, strict=True)])
-    view, filtered = (np.concatenate([getattr(k, n) for k in kept]) for n in ("view", "filtered"))
-    scores = np.concatenate([each.outputs[:, 0] for each in kept])
+    every, boxes = Scored.join(kept), np.concatenate([each.xyxy for each in found])
+    oddness = Decider(manifest).oddness(every.view, boxes, every.frame_of_each(frames))
+    cues, view = np.c_[every.outputs[:, 0], every.filtered, -oddness], every.view
     classes, first = [], 0
     for each in manifest.classes:
         rows = (view >= first) & (view < first + len(each.views)) & (outcome != IGNORED)
-        slope, weight, offsets = fit_probability(
-            scores[rows], filtered[rows], view[rows] - first, len(each.views), outcome[rows] >= 0
+        weights, offsets = fit_probability(
+            cues[rows], view[rows] - first, len(each.views), outcome[rows] >= 0
         )
         views = [
             dataclasses.replace(own, offset=round(float(offset), 4))
             for own, offset in zip(each.views, offsets, strict=True)
         ]
-        fields = {"slope": round(slope, 4), "filter_weight": round(weight, 4)}
-        classes.append(dataclasses.replace(each, views=tuple(views), **fields))  # type: ignore[arg-type]
+        fields = dict(zip(CUES, weights.round(4).tolist(), strict=True))
+        classes.append(dataclasses.replace(each, views=tuple(views), **fields))
         first += len(each.views)
     return dataclasses.replace(manifest, classes=tuple(classes))
 

@@ -43,7 +43,7 @@ class Comparison:
 
     @property
     def objects(self) -> int:
-        return round(self.exact_curve.objects.sum() / self.copies)
+        return round(int(self.exact_curve.objects.sum()) / self.copies)
 
     @property
     def spearman(self) -> float:
@@ -89,9 +89,8 @@ def compare(
     """
     decider, decisions, curves = Decider(manifest), [], []
     for outputs in (exact.astype(np.float32), exported.astype(np.float32)):
-        confidence = decider.confidence(candidates.view, candidates.filtered, outputs[:, 0])
-        decisions.append(confidence >= decider.thresholds[label])
         scored = dataclasses.replace(candidates, outputs=outputs)
+        decisions.append(scored.judged(decider, frames).confidence >= decider.thresholds[label])
         curve = evaluate(manifest, scored, frames)[label]
         objects = curve.objects.reshape(-1, copies).sum(1)
         curves.append(dataclasses.replace(curve, image=curve.image // copies, objects=objects))

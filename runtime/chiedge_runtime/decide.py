@@ -5,7 +5,9 @@ import numpy as np
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.scales import shrinkage
 
+ODDEST = 1.5  # a box further than this factor from the usual sizes loses no more
 MOST_SHIFT = 0.4  # of a box's side; opposite edges can then never cross
 
 
@@ -23,27 +25,45 @@ def corrected(boxes: tables.F32, shifts: tables.F32, frame: tables.F32) -> table
 class Decider:
     """Applies a manifest's calibration. Safe to use from several threads."""
 
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, *, by_size: bool = True) -> None:
         classes = manifest.classes
         self._manifest = manifest
         self.labels = np.array([label for label, _ in manifest.views], np.int32)
+        owners = [(classes[label], view) for label, view in manifest.views]
         self._terms = np.array(
-            [
-                (classes[c].slope, classes[c].filter_weight, view.offset)
-                for c, view in manifest.views
-            ],
+            [(c.slope, c.filter_weight, c.size_weight * by_size, v.offset) for c, v in owners],
             np.float32,
         )
+        self._usual = np.array([each.usual_sizes for each, _ in owners], np.float32)
         self._limits = np.array([(c.overlap, c.nesting) for c in classes], np.float32).ravel()
         self.thresholds = np.array([each.threshold for each in classes], np.float32)
         self._suppress = bind("suppress_boxes")
 
-    def confidence(self, views: tables.I32, filtered: tables.F32, scores: tables.F32) -> tables.F32:
-        """The probability that each window is an object, from its two stages' scores."""
-        slope, filter_weight, offset = self._terms[views].T
-        log_odds = (slope * scores + filter_weight * filtered + offset).clip(-60, 60)
-        result: tables.F32 = 1 / (1 + np.exp(-log_odds))
+    def oddness(self, views: tables.I32, boxes: tables.F32, frame: tables.F32) -> tables.F32:
+        """How far each box is outside its class's usual sizes, as the log of a ratio.
+
+        As with the scan's range, the usual sizes stretch to cover a frame of another size.
+        """
+        zoom = np.sqrt(frame[..., 0] * frame[..., 1]) / self._manifest.frame_size
+        size, (low, high) = (boxes[:, 2:] - boxes[:, :2]).max(1) + 1e-3, self._usual[views].T
+        ratio = np.maximum(low * shrinkage(zoom) / size, size / (high * np.maximum(zoom, 1)))
+        result: tables.F32 = np.log(np.minimum(np.maximum(ratio, 1), ODDEST), dtype=np.float32)
         return result
+
+    def judge(
+        self,
+        views: tables.I32,
+        windows: tables.F32,
+        filtered: tables.F32,
+        outputs: tables.F32,
+        frame: tables.F32,
+    ) -> Detections:
+        """Each window's box, and the probability that it is right, from the two stages' outputs."""
+        boxes = corrected(windows, outputs[:, 1:], frame)
+        slope, filter_weight, size_weight, offset = self._terms[views].T
+        log_odds = slope * outputs[:, 0] + filter_weight * filtered + offset
+        log_odds -= size_weight * self.oddness(views, boxes, frame)
+        return Detections(boxes, 1 / (1 + np.exp(-np.maximum(log_odds, -60))), self.labels[views])
 
     def suppress(self, found: Detections, *, vote: bool = True) -> tuple[Detections, tables.I64]:
         """The detections that no more confident one explains, best first, and their rows."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chiedge_runtime.arena import MemoryPlan, parse_bytes
-from chiedge_runtime.decide import Decider, corrected
+from chiedge_runtime.decide import Decider
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.engine import Engine
 from chiedge_runtime.errors import ChiedgeError
@@ -44,7 +44,8 @@ class Detector:
         max_frame: the (width, height) that no frame will exceed. Memory is then planned at once,
             and not at the first frame.
         min_size, max_size: the longer side, in pixels, of the smallest and the largest objects to
-            look for. By default they follow the training boxes.
+            look for. By default they follow the training boxes, and sizes that were rare among
+            those get lower confidences.
 
     Attributes:
         class_names: what a `class_id` stands for.
@@ -73,7 +74,7 @@ class Detector:
         if max_size is not None:
             _check_number("max_size", max_size, min_size or 1, math.inf)
         self.class_names = manifest.class_names
-        self._decider = Decider(manifest)
+        self._decider = Decider(manifest, by_size=min_size is None and max_size is None)
         self._engine = Engine(
             manifest,
             model.arrays,
@@ -118,11 +119,7 @@ class Detector:
                 engine.unload()
             start, views = time.perf_counter(), candidates.places[:, 0]
             frame = np.array(image.shape[1::-1] * 2, np.float32)
-            found = Detections(
-                corrected(candidates.boxes, outputs[:, 1:], frame),
-                decider.confidence(views, candidates.scores, outputs[:, 0]),
-                decider.labels[views],
-            )
+            found = decider.judge(views, candidates.boxes, candidates.scores, outputs, frame)
             found, _ = decider.suppress(found)
             least = decider.thresholds[found.class_id] if min_confidence is None else min_confidence
             whole = (found.xyxy[:, 2:] > found.xyxy[:, :2]).all(1)

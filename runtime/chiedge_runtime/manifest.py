@@ -110,6 +110,7 @@ class ObjectClass(Checked):
         candidates: windows that the second stage scores in every frame.
         sure: any further window whose filter score is above this is scored too.
         slope, filter_weight: log-odds = slope × SVM score + filter_weight × filter score + offset.
+        usual_sizes, size_weight: a box outside these sizes loses size_weight × its `oddness`.
         threshold: the confidence reported by default.
         overlap, nesting: the most IoU, and share of the smaller box, between two detections.
     """
@@ -124,6 +125,8 @@ class ObjectClass(Checked):
     sure: Weight = 0.0
     slope: Weight = 1.0
     filter_weight: Weight = 0.0
+    usual_sizes: Annotated[tuple[Size, ...], Within(2, 2)] = (1.0, 1e6)
+    size_weight: Weight = 0.0
     threshold: Share = 0.5
     overlap: Share = 0.4
     nesting: Share = 1.0

@@ -13,7 +13,13 @@ from chiedge_runtime.kernels.tables import UNIT
 from chiedge_runtime.manifest import Manifest, ObjectClass
 
 FINEST_OCTAVE = -2  # enlarging a frame more than four times finds nothing more
+NEARLY = 0.85
 MAX_CELLS_ACROSS = 32000  # what a peak's key has room for
+
+
+def shrinkage(zoom: Any) -> Any:
+    """What the smallest size is multiplied by. Frames of nearly the usual size leave it alone."""
+    return np.where(zoom < NEARLY, zoom, 1.0)[()]
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class SizeLimits:
         Such a frame may show the same scene at another resolution, or more or less of the scene at
         the same one, so the range grows to cover both.
         """
-        low = each.min_size * min(zoom, 1) if self.smallest is None else self.smallest
+        low = each.min_size * shrinkage(zoom) if self.smallest is None else self.smallest
         high = each.max_size * max(zoom, 1) if self.largest is None else self.largest
         if self.largest is None:
             high = max(high, 2 * low)

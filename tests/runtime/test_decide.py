@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -50,3 +52,25 @@ def test_corrections_are_bounded_and_stay_in_the_frame():
     boxes = np.array([[-10, 10, 30, 110]], np.float32)
     moved = corrected(boxes, np.array([[0, 9, 0.1, 0]], np.float32), np.array([100] * 4))
     assert moved[0] == pytest.approx([0, 50, 34, 100])
+
+
+@pytest.mark.parametrize(
+    ("size", "frame", "by_size", "factor"),
+    [
+        (45, 100, True, 1),
+        (32, 100, True, 1.25),
+        (9, 100, True, 1.5),
+        (9, 100, False, 1),
+        (20, 50, True, 1),
+        (90, 200, True, 1),
+        (45, 200, True, 1),
+        (60, 100, True, 1.2),
+    ],
+)
+def test_an_unusual_size_loses_a_bounded_amount_of_confidence(size, frame, by_size, factor):
+    manifest = dataclasses.replace(twins.random_model()[0], frame_size=100)
+    manifest = with_fields(manifest, usual_sizes=[(40, 50)] * 2, size_weight=[1, 1])
+    window, zero = np.array([[0, 0, 5, size]], "f4"), np.zeros((1, 5), "f4")
+    decider, frame = Decider(manifest, by_size=by_size), np.full(4, frame, "f4")
+    found = decider.judge(np.array([0]), window, zero[:, 0], zero, frame)
+    assert found.confidence == pytest.approx([1 / (1 + factor)], abs=1e-4)

@@ -12,18 +12,24 @@ from chiedge_training.data import Sample
 from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.settings import Settings
 from chiedge_training.shots import Shot, taken
-from chiedge_training.windows import Windows, best_windows, compare, wanted_boxes
+from chiedge_training.windows import Windows, at_edges, best_windows, compare, wanted_boxes
 
 SCANNED_SHOTS = 600
 
 
 def _on_objects(engine: Engine, truth: Sample, label: int) -> Windows:
-    """The window that fits each object best, whether or not the filter proposes it."""
+    """A window of the best view on each object, whether or not the filter proposes it."""
     boxes = truth.boxes[wanted_boxes(truth, label)]
     views = np.flatnonzero(engine.plan.scales.views["label"] == label).tolist()
     found = [best_windows(engine.plan.scales, view, boxes, truth)[1:] for view in views]
     windows, fit = (np.array(part) for part in zip(*found, strict=True))
     best = windows[fit.argmax(0), np.arange(len(boxes))]
+    # Off the scan's grid: centred on the object and as long. One that is cut stays as it is.
+    sides, own = best[:, 2:] - best[:, :2], boxes[:, 2:] - boxes[:, :2]
+    longer = np.arange(len(boxes)), sides.argmax(1)
+    half, centre = sides * (own[longer] / sides[longer])[:, None] / 2, boxes[:, :2] + own / 2
+    whole = ~np.hstack(at_edges(boxes, truth)).any(1)
+    best[whole] = np.c_[centre - half, centre + half][whole]
     return compare(best[fit.max(0) > 0], truth, label)
 
 

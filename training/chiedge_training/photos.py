@@ -30,7 +30,8 @@ def rescaled(manifest: Manifest, factor: float) -> Manifest:
     """The manifest for images that are `factor` times as large."""
     low = [each.min_size * factor for each in manifest.classes]
     high = [each.max_size * factor for each in manifest.classes]
-    manifest = with_fields(manifest, min_size=low, max_size=high)
+    usual = [[max(size * factor, 1) for size in each.usual_sizes] for each in manifest.classes]
+    manifest = with_fields(manifest, min_size=low, max_size=high, usual_sizes=usual)
     return dataclasses.replace(manifest, frame_size=manifest.frame_size * factor)
 
 

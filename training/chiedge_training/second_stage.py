@@ -58,7 +58,7 @@ def _svm(descriptors: U8, gamma: Floats, fit: tuple[Floats, float], boxes: Any) 
 
 def _fit_for_mining(
     descriptors: U8, roles: Roles, channels: dict[str, int], settings: Settings
-) -> list[tuple[Any, Floats]]:
+) -> Sequence[tuple[Any, Floats]]:
     """For the trial and the final model: a quick scorer, and the weight of each example."""
     gamma, kernel = _kernel(descriptors, channels, settings)
     typical, results = descriptors[:: -(-len(kernel) // 1000)], []

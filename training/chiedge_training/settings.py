@@ -26,7 +26,7 @@ class Settings(Checked):
 
     views: Annotated[int, Within(1, MAX_VIEWS)] = 3
     filter_tiles: Annotated[int, Within(16, 600)] = 150
-    filter_margin: Annotated[int, Within(0, 4)] = 2
+    filter_margin: Annotated[int, Within(0, 4)] = 1
     filter_c: Annotated[float, Within(1e-6, 1e3)] = 0.005
     filter_rounds: Rounds = 2
     realign_rounds: Rounds = 2
@@ -45,7 +45,7 @@ class Settings(Checked):
     positives: Count = 900
     negatives: Count = 2800
     scorer_rounds: Rounds = 1
-    negative_overlap: Share = 0.35
+    negative_overlap: Share = 0.4
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
     bof_weight: Annotated[float, Within(0.01, 10)] = 0.35
     colour_weight: Annotated[float, Within(0.01, 10)] = 0.5
@@ -72,7 +72,6 @@ ACCURATE = dataclasses.replace(
     FAST,
     descriptor=Descriptor(cell=8, margin=1, sift_step=3),
     stride=1,
-    filter_margin=1,
     mining_images=400,
     small_share=0.03,
     candidates=60,

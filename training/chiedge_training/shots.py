@@ -114,7 +114,9 @@ def assign_folds(samples: Sequence[Sample], classes: int, seed: int) -> list[int
     order = np.random.default_rng(seed).permutation(len(samples))
     held, folds = np.zeros((FOLDS, classes + 1), np.int64), [0] * len(samples)
     for index in order[np.argsort(has.sum(0)[rarest[order]], kind="stable")]:
-        folds[index] = fold = int(np.lexsort((TURNS, held[:, -1], held[:, rarest[index]]))[0])
+        folds[index] = fold = int(
+            np.lexsort((np.array(TURNS), held[:, -1], held[:, rarest[index]]))[0]
+        )
         held[fold] += has[index]
     if 0 not in folds:
         folds[folds.index(1)] = 0

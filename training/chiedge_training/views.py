@@ -10,7 +10,7 @@ import numpy as np
 from chiedge_calibration.matching import Floats
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.manifest import MAX_CELLS, MAX_CLASSES, Manifest, ObjectClass, View
-from chiedge_runtime.scales import smallest_findable
+from chiedge_runtime.scales import shrinkage, smallest_findable
 from chiedge_training.data import Dataset, Sample, find_class
 from chiedge_training.settings import Settings
 
@@ -20,6 +20,7 @@ WELL_SHAPED = 0.78  # IoU between a box and a view of the same area and centre
 FEWEST_BOX_CELLS = 36
 MOST_ELONGATED = 12
 FINEST_CELLS = 2.75, 3.5  # in pixels of an octave; the more, the more accurate
+USUAL = 0.2, 0.95  # the quantiles of size outside which a box may lose confidence
 SIZE_HEADROOM = 1.8  # how much larger than any labelled object the scan goes
 
 
@@ -107,7 +108,7 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
     log_aspects, sizes = np.log(sides[:, 0] / sides[:, 1]), sides.max(1)
     # Few boxes say little about how small the next one may be.
     caution = 1 - 1 / math.sqrt(len(sides) + 4)
-    smallest = max(1, caution * float(np.quantile(sizes / zoom.clip(max=1), settings.small_share)))
+    smallest = max(1, caution * float(np.quantile(sizes / shrinkage(zoom), settings.small_share)))
     largest = max(smallest, float(np.max(sizes / zoom.clip(1)))) * SIZE_HEADROOM
     views = [_view(aspect, smallest, settings) for aspect in _aspects(log_aspects, settings.views)]
 
@@ -126,6 +127,7 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
         round(largest, 1),
         candidates=settings.candidates,
         sure=1e3,
+        usual_sizes=tuple(np.quantile(sizes, USUAL).clip(1).round(1).tolist()),
     )
 
 
@@ -196,6 +198,6 @@ def _coverage(manifest: Manifest, each: ObjectClass, sides: Floats, zoom: Floats
         len(sides),
         len(each.views),
         smallest=max(each.min_size, least),
-        too_small=float(np.mean(sides.max(1) < (each.min_size * zoom.clip(max=1)).clip(least))),
+        too_small=float(np.mean(sides.max(1) < (each.min_size * shrinkage(zoom)).clip(least))),
         misshapen=float(np.mean(fit < 0.6)),
     )

@@ -37,6 +37,11 @@ def visible(boxes: Floats, truth: Sample) -> Floats:
     return inside
 
 
+def at_edges(boxes: Floats, truth: Sample) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether each box touches the frame's left and top, and its right and bottom."""
+    return boxes[..., :2] < 1.5, boxes[..., 2:] > np.array([truth.width, truth.height]) - 1.5
+
+
 def touch(boxes: Floats, truth: Sample, label: int) -> Floats:
     own = truth.labels == label
     result: Floats = overlaps(visible(boxes, truth), truth.boxes[own], truth.crowd[own])
@@ -76,7 +81,7 @@ def windows_near(
     frame, sides = np.array([truth.width, truth.height]), (tiles + 1 - 2 * margin) * cell
     low, high = boxes[:, None, :2], boxes[:, None, 2:]
     # A box that touches an edge of the frame may be cut by it: the window then hangs over.
-    at_start, at_end, loose = low < 1.5, high > frame - 1.5, sides > high - low
+    (at_start, at_end), loose = at_edges(boxes[:, None], truth), sides > high - low
     corner = np.where(at_start & ~at_end & loose, high - sides, (low + high - sides) / 2)
     corner = np.where(at_end & ~at_start & loose, low, corner)
     last = np.floor(frame / cell - 0.01) - tiles + overhang - 1

@@ -16,7 +16,7 @@ from chiedge_training.settings import Settings
 from chiedge_training.shots import FINAL, TRIAL
 from chiedge_training.windows import Windows
 
-WELL_PLACED = 0.65
+WELL_PLACED = 0.75
 CHECKED = 3000  # of a class's held-back candidates, the hardest are kept for calibration
 
 Rows = NDArray[np.int64]
