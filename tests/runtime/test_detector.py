@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from chiedge import ChiedgeError, Detector
 from chiedge_runtime.images import read_image
+from chiedge_runtime.manifest import with_fields
 from tests.runtime import twins
 from tests.stored import EXPECTED, MODEL, PHOTO
 
@@ -156,7 +158,11 @@ def test_an_object_cut_by_the_frames_edge_is_found(detector, photo, side):
 
 
 def test_a_crowd_is_not_cut_off_at_the_usual_number_of_candidates(detector, photo):
-    assert len(detector.detect(np.tile(photo, (4, 6, 1)))) == 24 * len(detector.detect(photo))
+    crowd, manifest = np.tile(photo, (4, 6, 1)), detector.model.manifest
+    unlimited = with_fields(manifest, candidates=[1000, 1000])
+    expected = Detector(dataclasses.replace(detector.model, manifest=unlimited)).detect(crowd)
+    assert len(detector.detect(crowd)) == len(expected)
+    assert len(expected) > sum(each.candidates for each in manifest.classes)
 
 
 def test_threads_give_the_same_detections(detector, photo):

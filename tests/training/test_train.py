@@ -115,6 +115,13 @@ def test_a_killed_run_keeps_the_earlier_one_and_resumes_unless_something_changed
     assert "resuming" not in changed.stderr + repainted.stderr
 
 
+@pytest.mark.parametrize("preset", ["accurate", "paper"])
+def test_the_other_presets_find_the_signs(ten, cli, tmp_path, preset):
+    cli("train", ten, "-o", tmp_path / "run", *TINY, "--jobs", 1, "--preset", preset)
+    scores = cli("eval", tmp_path / "run", ten, "--split", "train", "--json").stdout
+    assert json.loads(scores)["map"] > 0.85
+
+
 def test_a_folder_that_is_not_a_run_is_left_alone(ten, cli, tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     result = cli("train", ten, "-o", tmp_path, *TINY)

@@ -168,9 +168,9 @@ class LinearSvm(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         known = np.c_[features[:, :-4], np.ones(len(features))]
         error = exact - known @ np.r_[self.weights, self.bias]
-        spread = known.std(0)
+        spread = np.maximum(known.std(0), 1e-3 * np.abs(known).max(0)).clip(1e-9)
         spread[2:] = spread[2:-1].mean() if len(spread) > 3 else 1
-        spread[[0, 1, -1]] = spread[[0, 1, -1]].clip(1e-9) / 30  # these three are all but free
+        spread[[0, 1, -1]] /= 30  # these three are all but free
         known, cut = known / spread, 2 * len(known) // 3
         early, late = known[:cut].T @ known[:cut], known[cut:].T @ known[cut:]
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from chiedge_calibration.matching import Floats
+from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels.tables import U8
 from chiedge_runtime.manifest import Manifest
 from chiedge_runtime.weights import Arrays
@@ -101,6 +102,9 @@ def train_scorers(
 ) -> list[Trained]:
     random = np.random.default_rng([settings.seed, 2])
     selections = [WorkingSet(own, settings, random) for own in windows]
+    for name, selection in zip(manifest.class_names, selections, strict=True):
+        if fault := selection.fault():
+            raise ChiedgeError(f"cannot train {name!r}: {fault}; --classes can leave it out")
 
     def tasks(*, last: bool) -> list[tuple[Any, ...]]:
         chosen = [each.chosen(last=last) for each in selections]

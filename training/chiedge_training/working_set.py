@@ -87,6 +87,14 @@ class WorkingSet:
         self.state: Arrays = {name: np.intersect1d(first, own) for name, own in self._seen.items()}
         self.state["hardness"] = hardness
 
+    def fault(self) -> str:
+        """Why nothing can be learned, or nothing."""
+        if not np.isin(self._positives, self._seen["final"]).any():
+            return "no window fits its boxes, which are too small or too thin"
+        if not len(self.state["final"]):
+            return "its boxes fill the images, which leaves no background to learn from"
+        return ""
+
     def chosen(self, *, last: bool) -> tuple[Rows, Roles]:
         """The windows to describe, and their roles."""
         none = self._positives[:0]
