@@ -17,7 +17,7 @@ from chiedge_training.shots import FINAL, TRIAL
 from chiedge_training.windows import Windows
 
 WELL_PLACED = 0.75
-CHECKED = 3000  # of a class's held-back candidates, the hardest are kept for calibration
+CHECKED = 8000  # of a class's held-back candidates, the hardest are kept for calibration
 
 Rows = NDArray[np.int64]
 
@@ -61,10 +61,8 @@ def _other_roles(windows: Windows, hardness: Floats, settings: Settings) -> tupl
     random = np.random.default_rng([settings.seed, 3])
     near = np.flatnonzero((windows["overlap"] >= 0.45) & settings.refine_boxes)
     boxed = _top(near, random.random(len(windows)) + (windows["rank"] >= 0), 2 * settings.positives)
-    plain = held_back_candidates(windows)
-    hard = _top(plain, hardness, CHECKED)
-    on_objects = _top(plain[windows["overlap"][plain] >= 0.45], hardness, 2 * CHECKED)
-    return boxed, np.union1d(hard, on_objects)
+    # By score alone: keeping those on objects as well would flatter the precision.
+    return boxed, _top(held_back_candidates(windows), hardness, CHECKED)
 
 
 class WorkingSet:
