@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from chiedge import Detector
 from chiedge.profiling import board
-from chiedge.profiling.frames import made_up
 from chiedge_runtime.errors import ChiedgeError
 
 
@@ -28,12 +29,12 @@ def cold_start(model: Path, size: tuple[int, int], options: dict[str, Any]) -> d
 
 
 def _measure(model: str, size: list[int], options: dict[str, Any], started: float) -> Any:
-    before = time.time()
-    frame = made_up(*size)
-    making = time.time() - before
+    frame = np.empty((size[1], size[0], 3), np.uint8)
+    for top in range(0, size[1], 16):  # in strips, so that no large temporary is left in the heap
+        frame[top : top + 16] = np.arange(size[0])[:, None] * top % 251
     first = Detector(model, **options)
     first.detect(frame)
-    seconds, process = time.time() - started - making, board.memory()
+    seconds, process = time.time() - started, board.memory()
     second = Detector(model, **options)
     second.detect(frame)
     both = board.memory()
