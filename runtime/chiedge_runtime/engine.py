@@ -17,12 +17,13 @@ from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
 from chiedge_runtime.plan import Footprint, Plan, make_plan
-from chiedge_runtime.regions import restrict, total_area
+from chiedge_runtime.regions import disjoint, restrict
 from chiedge_runtime.scales import Scales, SizeLimits
 from chiedge_runtime.weights import Arrays, KernelWeights
 from chiedge_runtime.worker import Worker
 
 Job = TypeVar("Job")
+BUSIER = 5  # areas that a caller picks hold about this many times their share of the candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,12 +139,14 @@ class Engine:
     def propose(self, areas: tables.I64 | None = None) -> Candidates:
         """Scan the frame, or only the windows centred in the (k, 4) xyxy `areas`.
 
-        Areas get their share of the usual number of candidates, and all that are `sure`.
+        Areas get a part of the usual number of candidates, and all that are `sure`.
         """
-        regions, share = self.plan.regions, 1.0
+        regions, share = [[region] for region in self.plan.regions], 1.0
         if areas is not None:
-            regions = restrict(regions, areas)
-            share = total_area(regions) / max(total_area(self.plan.regions), 1)
+            rectangles, scales = disjoint(areas), self.plan.scales
+            regions = restrict(self.plan.regions, rectangles)
+            pixels = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in rectangles)
+            share = min(BUSIER * pixels / (scales.width * scales.height), 1)
         self._heaps[:] = 0
         self._heaps[:, 0] = self.plan.peaks
         windows = self._share(Worker.scan, regions)

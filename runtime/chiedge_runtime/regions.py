@@ -1,5 +1,7 @@
 """Scanning only part of a frame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from chiedge_runtime.kernels import tables
@@ -39,18 +41,21 @@ def disjoint(areas: tables.I64) -> list[Rectangle]:
     return result
 
 
-def total_area(regions: list[Region]) -> int:
-    rectangles = (region.area.tolist() for region in regions)
-    return sum((right - left) * (bottom - top) for left, top, right, bottom in rectangles)
+def bounds(parts: Sequence[Region]) -> Region:
+    """The smallest region that holds all the parts of one."""
+    lefts, tops, rights, bottoms = zip(*(part.area.tolist() for part in parts), strict=True)
+    area = min(lefts), min(tops), max(rights), max(bottoms)
+    return parts[0]._replace(area=np.array(area, np.int64))
 
 
-def restrict(regions: list[Region], areas: tables.I64) -> list[Region]:
-    """The parts of `regions` that lie in the xyxy `areas`."""
-    wanted, parts = disjoint(areas), []
+def restrict(regions: list[Region], wanted: Sequence[Rectangle]) -> list[list[Region]]:
+    """For each of `regions` that has any, its parts that lie in the disjoint `wanted`."""
+    groups = []
     for region in regions:
-        left, top, right, bottom = region.area.tolist()
+        (left, top, right, bottom), parts = region.area.tolist(), []
         for x0, y0, x1, y1 in wanted:
             area = max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)
             if area[0] < area[2] and area[1] < area[3]:
-                parts.append(region._replace(area=np.array(area, np.int64)))
-    return parts
+                parts.append(Region(np.array(area, np.int64), region.first, region.last))
+        groups.append(parts)
+    return [parts for parts in groups if parts]

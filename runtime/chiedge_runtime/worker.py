@@ -1,6 +1,7 @@
 """One thread's share of the arena, with the kernels bound to it."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.kernels.tables import BINS
 from chiedge_runtime.plan import Plan, Region
+from chiedge_runtime.regions import bounds
 from chiedge_runtime.weights import KernelWeights
 
 
@@ -67,13 +69,21 @@ class Worker:
             buffers["patch descriptors"],
         )
 
-    def scan(self, region: Region) -> int:
-        """Offer this worker's heaps the region's peaks. Returns the number of windows."""
+    def scan(self, parts: Sequence[Region]) -> int:
+        """Offer this worker's heaps the peaks in some parts of one region. Returns their windows.
+
+        At coarse levels, the parts' margins overlap so much that one tile map for all is less work.
+        """
+        whole = parts[0] if len(parts) == 1 else bounds(parts)
+        if len(parts) > 1 and self._frame_region(*whole) > sum(
+            self._frame_region(*p) for p in parts
+        ):
+            return sum(self.scan([part]) for part in parts)
         start = time.perf_counter()
-        self._frame_region(*region)
-        self._map_tiles(region.first, region.last)
+        self._frame_region(*whole)
+        self._map_tiles(whole.first, whole.last)
         mapped = time.perf_counter()
-        windows = self._scan_region(*region)
+        windows = sum(self._scan_region(*part) for part in parts)
         self.spans += ("tiles", start, mapped), ("filter", mapped, time.perf_counter())
         return windows
 

@@ -17,8 +17,8 @@ from chiedge_runtime.regions import Rectangle
 
 FULL_SCAN_EVERY = 50
 """Frames. It bounds the life of any mistake, such as a change too faint to notice."""
-TRIM = 0.1
-"""An object's centre is not at the rim of the change it makes. A share of the smallest object."""
+SPREAD = 0.15
+"""How far outside a change a window's centre may lie, as a share of the smallest object."""
 REACH = 0.15
 """How far around its last centre a changed object is looked for, as a share of its sides."""
 MOST_CHANGES = 100
@@ -84,7 +84,7 @@ class Scene:
         if len(blobs) > MOST_CHANGES:
             return None
         smallest = changes.smallest_object
-        regions = [_trimmed(blob, round(TRIM * smallest)) for blob in blobs]
+        regions = [_widened(blob, round(SPREAD * smallest)) for blob in blobs]
         regions += map(_around_centre, touched)
         # The detector reads half a window beyond each side of a region.
         regions = coalesce(regions, margin=smallest)
@@ -92,10 +92,9 @@ class Scene:
         return None if work > MOST_WORK * pixels.shape[0] * pixels.shape[1] else regions
 
 
-def _trimmed(blob: Rectangle, rim: int) -> Rectangle:
+def _widened(blob: Rectangle, rim: int) -> Rectangle:
     x0, y0, x1, y1 = blob
-    across, down = min(rim, (x1 - x0) // 4), min(rim, (y1 - y0) // 4)
-    return x0 + across, y0 + down, x1 - across, y1 - down
+    return max(x0 - rim, 0), max(y0 - rim, 0), x1 + rim, y1 + rim
 
 
 def _around_centre(box: list[float]) -> Rectangle:
