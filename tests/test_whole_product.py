@@ -54,7 +54,7 @@ def test_installed_elsewhere_the_base_detects_and_the_extra_trains(
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
         where = next(tmp_path.glob("*.whl")).as_uri()
     else:
-        where = f"git+{ROOT.as_uri()}"
+        where = f"git+file://localhost{ROOT}"  # older pips want a host
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     pip, chiedge = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/chiedge"
     install = pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"

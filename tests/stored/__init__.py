@@ -9,4 +9,4 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 MODEL, RUN, PHOTO = FOLDER / "format-1.chiedge", FOLDER / "format-1-run", FOLDER / "signs.png"
-EXPECTED = json.loads((FOLDER / "format-1.json").read_text())["detections"]
+EXPECTED, EXPECTED_OF_RUN = json.loads((FOLDER / "format-1.json").read_text()).values()

@@ -15,7 +15,7 @@ from chiedge_runtime.images import read_image
 from chiedge_training.data import load_dataset
 from chiedge_training.demo import write_demo_set
 from chiedge_training.run_folder import Run
-from tests.stored import EXPECTED, PHOTO, RUN
+from tests.stored import EXPECTED_OF_RUN, PHOTO, RUN
 
 TINY = ["--classes", "warning", "--set", "positives=60", "--set", "negatives=150"]
 TINY += ["--set", "filter_negatives=300", "--set", "filter_rounds=1", "--set", "words=20"]
@@ -170,9 +170,11 @@ def test_footage_of_the_empty_scene_trains_away_its_false_alarm(
 
 def test_the_stored_run_still_gives_its_detections():
     found = Detector(Run.read(RUN).model).detect(read_image(PHOTO))
-    assert found.class_id.tolist() == [each["class_id"] for each in EXPECTED]
-    assert np.allclose(found.xyxy, [each["xyxy"] for each in EXPECTED], atol=1.5)
-    assert np.allclose(found.confidence, [each["confidence"] for each in EXPECTED], atol=0.03)
+    assert found.class_id.tolist() == [each["class_id"] for each in EXPECTED_OF_RUN]
+    assert np.allclose(found.xyxy, [each["xyxy"] for each in EXPECTED_OF_RUN], atol=1)
+    assert np.allclose(
+        found.confidence, [each["confidence"] for each in EXPECTED_OF_RUN], atol=0.001
+    )
 
 
 def test_a_damaged_or_absent_run_is_one_line(cli, tmp_path):

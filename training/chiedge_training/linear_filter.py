@@ -20,8 +20,8 @@ from chiedge_training.vocabulary import blank_arrays
 from chiedge_training.windows import best_windows, touch, wanted_boxes, windows_near
 
 GOOD_FIT, LEAST_FIT = 0.72, 0.5  # a box trains every view that it fits well, and its best view
-REALIGNED_FIT, MOST_TRIED = 0.7, 16
-POLARITY_TIE, BALANCE = 0.8, 0.5
+REALIGNED_FIT, MOST_TRIED = 0.7, 16  # the overlap that a moved positive keeps; windows tried
+POLARITY_TIE, BALANCE = 0.8, 0.5  # see `_fit_view` and `fit_svm`
 BACKGROUND = 0.3  # a negative overlaps no object of its class by more
 
 
