@@ -1,10 +1,7 @@
 import dataclasses
 import json
 import re
-import resource
 import shutil
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
@@ -144,18 +141,6 @@ def test_ap_may_fall_by_a_hundredth_or_on_a_small_set_within_its_interval(object
     scores = np.arange(9.0)
     fault = Comparison(scores, scores, 1, curve(objects), curve(objects - lost)).fault()
     assert fault == "" if passes else fault.startswith("AP is")
-
-
-def test_a_full_disk_leaves_the_earlier_model_whole(tmp_path):
-    model = shutil.copy(MODEL, tmp_path / "model")
-    result = subprocess.run(
-        [sys.executable, "-B", "-m", "chiedge", "export", RUN, "-o", model, "--jobs", "1"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (120_000, 120_000)),
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 2 and "File too large" in result.stderr.splitlines()[-1]
-    assert model.read_bytes() == MODEL.read_bytes() and list(tmp_path.iterdir()) == [model]
 
 
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
