@@ -1,4 +1,4 @@
-"""The candidates of a run's stored images, with their descriptors and exact scores."""
+"""The candidates of a run's stored images, with their descriptors."""
 
 import dataclasses
 from collections.abc import Sequence

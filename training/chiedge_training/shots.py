@@ -81,7 +81,7 @@ def _cut(
     pixels: NDArray[np.uint8], truth: Sample, random: np.random.Generator
 ) -> tuple[NDArray[np.uint8], Sample]:
     """Crop so that the edge of the frame runs through the outermost object on one side."""
-    wanted = truth.boxes[(truth.labels >= 0) & ~truth.ignore]
+    wanted = truth.boxes[truth.wanted]
     if not len(wanted):
         return pixels, truth
     side, share = random.integers(4), random.uniform(0.05, 0.3)
@@ -108,7 +108,7 @@ def assign_folds(samples: Sequence[Sample], classes: int, seed: int) -> list[int
     """Spread every class over the folds, the rarest first."""
     has = np.zeros((len(samples), classes + 1), np.int64)
     for row, each in zip(has, samples, strict=True):
-        row[each.labels[(each.labels >= 0) & ~each.ignore]] = 1
+        row[each.labels[each.wanted]] = 1
     has[:, -1] = 1
     rarest = np.where(has, has.sum(0), len(samples) + 1).argmin(1)
     order = np.random.default_rng(seed).permutation(len(samples))
@@ -125,7 +125,7 @@ def assign_folds(samples: Sequence[Sample], classes: int, seed: int) -> list[int
 
 def plan_shots(samples: Sequence[Sample], classes: int, settings: Settings) -> list[Shot]:
     """Enough copies of each image that its rarest class reaches `settings.positives`."""
-    wanted = [each.labels[(each.labels >= 0) & ~each.ignore] for each in samples]
+    wanted = [each.labels[each.wanted] for each in samples]
     counts = np.bincount(np.concatenate(wanted), minlength=classes)
     plain, shots = 1 + settings.mirror, []
     for image, fold in enumerate(assign_folds(samples, classes, settings.seed)):

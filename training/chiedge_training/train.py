@@ -100,7 +100,7 @@ def _kept(shots: Sequence[Shot], names: Sequence[Path], manifest: Manifest) -> l
     turns, order = np.zeros(classes + 1), []
     for shot in sorted(shots, key=lambda shot: shot.random(5).random()):
         truth: Sample = shot.sample
-        present = np.unique(truth.labels[(truth.labels >= 0) & ~truth.ignore]).tolist() or [classes]
+        present = np.unique(truth.labels[truth.wanted]).tolist() or [classes]
         order.append((turns[present].min(), shot.image, shot))
         turns[present] += 1
     chosen = sorted(order)[: IMAGES_KEPT + IMAGES_KEPT_PER_CLASS * classes]

@@ -50,7 +50,7 @@ def _sample(shots: Sequence[Shot], manifest: Manifest, count: int) -> tuple[Floa
     for shot, pixels, truth in taken(shots):
         engine.load(pixels)
         random, frame = shot.random(2), np.array([truth.width, truth.height])
-        own = random.choice(np.flatnonzero((truth.labels >= 0) & ~truth.ignore), 3)
+        own = random.choice(np.flatnonzero(truth.wanted), 3)
         for index, anywhere in zip(np.repeat(own, 2), [False, True] * 3, strict=True):
             corner, sides = truth.boxes[index, :2], truth.boxes[index, 2:] - truth.boxes[index, :2]
             corner = random.random(2) * (frame - sides) if anywhere else corner
@@ -111,11 +111,7 @@ def _fit(sift: Floats, colours: Floats, words: int, seed: int) -> Arrays:
 
 
 def learn_vocabulary(shots: Sequence[Shot], manifest: Manifest, seed: int) -> Arrays:
-    plain = [
-        shot
-        for shot in shots
-        if shot.copy == 0 and np.any((shot.sample.labels >= 0) & ~shot.sample.ignore)
-    ]
+    plain = [shot for shot in shots if shot.copy == 0 and np.any(shot.sample.wanted)]
     plain = plain[:: -(-len(plain) // IMAGES)]
     words = manifest.descriptor.words
     probe = dataclasses.replace(manifest.descriptor, words=max(words, 1))

@@ -35,6 +35,11 @@ class Sample:
     crowd: NDArray[np.bool_]
     turn: Turn | None = None
 
+    @property
+    def wanted(self) -> NDArray[np.bool_]:
+        """Which boxes are objects to find: not ignored, and not relabelled as background (-1)."""
+        return (self.labels >= 0) & ~self.ignore
+
     def read(self) -> NDArray[np.uint8]:
         """The pixels as (height, width, 3) BGR, upright like the boxes."""
         image = read_image(self.path, obey_exif=self.turn is None)

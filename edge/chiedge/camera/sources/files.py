@@ -12,7 +12,7 @@ import numpy as np
 from chiedge.camera.frames import Frame, PixelOrder, Pixels, prepare
 from chiedge.camera.settings import SourceSettings
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.images import IMAGE_SUFFIXES, read_image
+from chiedge_runtime.images import images_in, read_image
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +84,7 @@ class ImageFolder(StoredSource):
 
     def __init__(self, path: Path, settings: SourceSettings) -> None:
         super().__init__(path, settings)
-        images = [
-            file
-            for file in path.iterdir()
-            if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".")
-        ]
-        self._images = iter(sorted(images, key=_counting_order))
+        self._images = iter(sorted(images_in(path), key=_counting_order))
 
     def _next(self) -> tuple[Pixels, str] | None:
         for file in self._images:
