@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.common import built, data_option, print_table, work_option
 from chiedge import Detector
+from chiedge_calibration.average_precision import curves
 from chiedge_calibration.evaluation import summarise
 from chiedge_runtime import kernels
 from chiedge_runtime.kernels.tables import U8
@@ -96,7 +97,7 @@ def contest(name: str, data: Path, folder: Path, fastestdet: Path) -> None:
 
     ms, rows = milliseconds(detectors, frames[:60]), []
     for title, detect in detectors.items():
-        result = summarise([detect(image) for image in images], samples, names)
+        result = summarise(curves([detect(image) for image in images], samples, len(names)), names)
         each = " ".join(f"{ap:.2f}" for ap in result["ap"].values())
         ratio = ms[title] / ms["chiedge"]
         rows.append([title, f"{ms[title]:.2f}", f"{ratio:.1f}×", f"{result['map']:.3f}", each])

@@ -22,7 +22,8 @@ def run(*command, **options):
 
 def test_no_kernel_leaves_its_buffers():
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    files = [f"tests/runtime/test_{name}.py" for name in ("scan", "describe", "decide", "detector")]
+    names = "scan", "describe", "decide", "detector", "bags", "samplers"
+    files = [f"tests/runtime/test_{name}.py" for name in names]
     run(sys.executable, "-m", "pytest", "-q", "-x", *files, cwd=ROOT, env=checked)
     overrun = (
         "import numpy; from chiedge_runtime.kernels import bind, tables as t;"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,9 +45,17 @@ class Curve:
         precision, recall = self.precision_recall()
         return float(np.mean([precision[recall >= r / 10].max(initial=0) for r in range(11)]))
 
-    def best_f1(self) -> float:
+    def threshold(self) -> float:
+        """For true probabilities, F1 peaks at a threshold of half that F1 (Lipton et al. 2014).
+
+        That is steadier than the confidence at which this one sample peaks.
+        """
         precision, recall = self.precision_recall()
-        return float(np.max(2 * precision * recall / (precision + recall).clip(1e-12), initial=0))
+        best = np.max(2 * precision * recall / (precision + recall).clip(1e-12), initial=0)
+        return round(max(float(best) / 2, 0.1), 3)
+
+    def summary(self) -> dict[str, Any]:
+        return {"ap": self.ap(), "interval": self.interval(), "objects": int(self.objects.sum())}
 
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `ap`, by a bootstrap over images.
@@ -61,24 +70,83 @@ class Curve:
         return min(float(low), 0.025 ** (1 / max(int(self.objects.sum()), 1))), float(high)
 
 
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Things to be ranked: detections, or each class of each image. Ignored ones are left out.
+
+    Attributes:
+        row: each one's place among all the detections, or in the flat (images, classes) table.
+        objects: (images, classes) how many there are to find.
+    """
+
+    row: NDArray[np.int64]
+    image: NDArray[np.int64]
+    label: NDArray[np.int64]
+    right: NDArray[np.bool_]
+    objects: NDArray[np.int64]
+
+    @classmethod
+    def of_boxes(cls, found: Sequence[Detections], truths: Sequence[Truth], classes: int) -> Self:
+        outcomes = [match(each, truth) for each, truth in zip(found, truths, strict=True)]
+        outcome = np.concatenate([np.empty(0, np.int64), *outcomes])
+        image = np.repeat(np.arange(len(found)), [len(each) for each in found])
+        rows, labels = np.flatnonzero(outcome != IGNORED), Detections.join(found).class_id
+        return cls(
+            rows,
+            image[rows],
+            labels[rows].astype(np.int64),
+            outcome[rows] >= 0,
+            _counts(truths, classes),
+        )
+
+    @classmethod
+    def of_images(cls, truths: Sequence[Truth], classes: int) -> Self:
+        """By the VOC rule, an image in which a class is only `difficult` does not count for it."""
+        shown = _counts(truths, classes) > 0
+        rows = np.flatnonzero(shown | (_counts(truths, classes, ignored=True) == 0))
+        return cls(rows, *np.divmod(rows, classes), shown.ravel()[rows], shown.astype(np.int64))
+
+    def pick(self, values: Floats) -> Floats:
+        """Each case's own, from a value for every detection or an (images, classes) table."""
+        return values.ravel()[self.row]
+
+    def curves(self, confidence: Floats) -> list[Curve]:
+        """Each class's curve, from a confidence for each case."""
+        order = np.argsort(-confidence, kind="stable")
+        labels = self.label[order]
+        return [
+            Curve(confidence[rows], self.right[rows], self.image[rows], objects)
+            for label, objects in enumerate(self.objects.T)
+            for rows in [order[labels == label]]
+        ]
+
+
+def _counts(truths: Sequence[Truth], classes: int, *, ignored: bool = False) -> NDArray[np.int64]:
+    counts = np.zeros((len(truths), classes), np.int64)
+    for own, truth in zip(counts, truths, strict=True):
+        np.add.at(own, truth.labels[(truth.ignore == ignored) & (truth.labels >= 0)], 1)
+    return counts
+
+
 def curves(found: Sequence[Detections], truths: Sequence[Truth], classes: int) -> list[Curve]:
     """Each class's curve, from the detections and labels of the same images."""
-    every = [Detections.empty(), *found]
-    confidence = np.concatenate([each.confidence for each in every])
-    labels = np.concatenate([each.class_id for each in every])
-    outcomes = [match(each, truth) for each, truth in zip(found, truths, strict=True)]
-    outcome = np.concatenate([np.empty(0, np.int64), *outcomes])
-    image = np.repeat(np.arange(len(found)), [len(each) for each in found])
-    objects = np.zeros((len(truths), classes), np.int64)
-    for counts, truth in zip(objects, truths, strict=True):
-        np.add.at(counts, truth.labels[~truth.ignore & (truth.labels >= 0)], 1)
-    order = np.argsort(-confidence, kind="stable")
-    order = order[outcome[order] != IGNORED]
-    by_class = (order[labels[order] == label] for label in range(classes))
-    return [
-        Curve(confidence[rows], outcome[rows] >= 0, image[rows], objects[:, label])
-        for label, rows in enumerate(by_class)
-    ]
+    cases = Cases.of_boxes(found, truths, classes)
+    return cases.curves(cases.pick(Detections.join(found).confidence))
+
+
+def label_curves(confidence: Floats, truths: Sequence[Truth]) -> list[Curve]:
+    """Each class's curve, from an (images, classes) table of confidences."""
+    cases = Cases.of_images(truths, confidence.shape[1])
+    return cases.curves(cases.pick(confidence))
+
+
+def leaning(trials: Sequence[Sequence[Curve]]) -> Floats:
+    """(trials, classes) AP to choose by. A class with few objects leans on the others."""
+    ap = np.array([[curve.ap() for curve in trial] for trial in trials])
+    objects = np.array([curve.objects.sum() for curve in trials[0]])
+    own = objects / (objects + 100)
+    result: Floats = own * ap + (1 - own) * ap.mean(1, keepdims=True)
+    return result
 
 
 def mean_ap(all_curves: Sequence[Curve]) -> float:

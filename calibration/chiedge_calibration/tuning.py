@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from chiedge_calibration.average_precision import Curve, curves, mean_ap
+from chiedge_calibration.average_precision import Curve, curves, leaning, mean_ap
 from chiedge_calibration.matching import IGNORED, Truth, match
 from chiedge_calibration.probability import CUES, fit_probability
 from chiedge_runtime.decide import Decider
@@ -21,7 +21,9 @@ NEXT_TO_NOTHING = 0.003  # of AP
 # The first choice of each stands unless another clearly gains.
 CLASS_CHOICES = {"overlap": (0.4, 0.3, 0.5), "nesting": (1.0, 0.85, 0.7)}
 SHARED_CHOICES = {"vote_overlap": (0.6, 1.0, 0.5), "between_classes": (1.0, 0.7, 0.5)}
-CANDIDATE_CHOICES = (8, 12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 150, 200)
+# Of the candidates that training looked at: one in FEW is always scored, and a bar lets one of the
+# SHARES through, MOST_PASSING at most. An object raises about PER_OBJECT.
+FEW, SHARES, MOST_PASSING, PER_OBJECT = 6, (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), 0.55, 10
 
 
 class Frame(Truth, Protocol):
@@ -116,11 +118,7 @@ def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame
         trials = [
             evaluate(with_fields(manifest, **{name: [v] * count}), scored, frames) for v in choices
         ]
-        ap = np.array([[curve.ap() for curve in trial] for trial in trials])
-        # A class with few objects leans on what suits the others.
-        objects = np.array([curve.objects.sum() for curve in trials[0]])
-        own = objects / (objects + 100)
-        gain = own * ap + (1 - own) * ap.mean(1, keepdims=True)
+        gain = leaning(trials)
         gain[0] += _worth_changing(trials[0])
         manifest = with_fields(manifest, **{name: [choices[best] for best in gain.argmax(0)]})
     for name, choices in SHARED_CHOICES.items():
@@ -132,23 +130,34 @@ def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame
 
 
 def _with_fewer_candidates(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
-    """One and a half times the fewest candidates that cost next to no AP on these images."""
+    """A few candidates for every frame, and a bar on the filter's score for more.
+
+    A bar spends the time where the objects are. It is set for a third more candidates, on average,
+    than the fewest that cost next to no AP on these images, and never for fewer than their
+    objects raise: a few images can be lucky.
+    """
     count, most = len(manifest.classes), manifest.classes[0].candidates
-    choices = [*(n for n in CANDIDATE_CHOICES if most / 5 <= n < most), most]
-    trials = [
-        evaluate(with_fields(manifest, candidates=[n] * count), scored, frames) for n in choices
-    ]
-    ap = np.array([[curve.ap() for curve in trial] for trial in trials])
+    label = Decider(manifest).labels[scored.view]
+    few = with_fields(manifest, candidates=[-(-most // FEW)] * count)
+
+    def passing(shares: Any) -> Manifest:
+        """Each class's bar lets that share of its candidates through."""
+        own = (np.r_[scored.filtered[label == c], -1] for c in range(count))
+        bars = [np.quantile(each, 1 - share) for each, share in zip(own, shares, strict=True)]
+        return with_fields(few, sure=np.round(bars, 3).tolist())
+
+    trials = [evaluate(passing([share] * count), scored, frames) for share in SHARES]
+    ap = leaning(trials)
     enough = np.logical_and.accumulate((ap >= ap[-1] - NEXT_TO_NOTHING)[::-1])[::-1]
-    return with_fields(
-        manifest, candidates=[min(choices[first] * 3 // 2, most) for first in enough.argmax(0)]
-    )
+    crowd = np.array([curve.objects.mean() for curve in trials[0]]) * PER_OBJECT / most
+    shares = np.maximum(np.array(SHARES)[enough.argmax(0)] * 4 / 3, crowd)
+    return passing(np.minimum(shares, MOST_PASSING))
 
 
 def calibrate(
     manifest: Manifest, scored: Scored, frames: Sequence[Frame], *, fewer_candidates: bool
-) -> tuple[Manifest, list[Curve]]:
-    """The manifest with every decision fitted, and the curves that it then gives.
+) -> tuple[Manifest, list[Detections]]:
+    """The manifest with every decision fitted, and what it then finds in each image.
 
     `scored` must come from models that did not see the image that they scored.
     """
@@ -157,8 +166,6 @@ def calibrate(
     if fewer_candidates:
         manifest = _with_fewer_candidates(manifest, scored, frames)
     manifest = _with_probabilities(manifest, scored, frames)
-    result = evaluate(manifest, scored, frames)
-    # For true probabilities, F1 is highest at a threshold of half that F1 (Lipton et al. 2014).
-    # That is steadier than the confidence at which this one sample peaks.
-    thresholds = [round(max(curve.best_f1() / 2, 0.1), 3) for curve in result]
-    return with_fields(manifest, threshold=thresholds), result
+    found, _ = _decide(manifest, scored, frames)
+    result = curves(found, frames, len(manifest.classes))
+    return with_fields(manifest, threshold=[curve.threshold() for curve in result]), found

@@ -3,11 +3,14 @@
 detector = chiedge.Detector("model.chiedge")
 found = detector.detect(bgr)
 found.xyxy, found.confidence, found.class_id
+labels = chiedge.Classifier("model.chiedge").classify(bgr)
 """
 
 from typing import TYPE_CHECKING, Any
 
 import chiedge_runtime.images  # noqa: F401  (sets the limit on pixels before OpenCV loads)
+from chiedge_runtime.classifier.classifier import Classifier
+from chiedge_runtime.classifier.labels import Labels
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.detector import Detector
 from chiedge_runtime.errors import ChiedgeError
@@ -15,7 +18,7 @@ from chiedge_runtime.errors import ChiedgeError
 if TYPE_CHECKING:
     from chiedge.camera.loop import watch
 
-__all__ = ["ChiedgeError", "Detections", "Detector", "watch"]
+__all__ = ["ChiedgeError", "Classifier", "Detections", "Detector", "Labels", "watch"]
 
 
 def __getattr__(name: str) -> Any:

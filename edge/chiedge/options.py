@@ -51,9 +51,17 @@ frames = _together(
         "--size", metavar="WxH", callback=_size, help="Resize frames.  [made-up ones: 640x480]"
     ),
 )
-detector = _together(
+classifier = _together(
     click.option("--threads", type=int, default=1, help="Threads that share each frame."),
     click.option("--memory-budget", metavar="SIZE", help="The most to hold, such as 16MiB."),
+    click.option(
+        "--context/--no-context",
+        default=True,
+        help="Combine the detector and the image classifier, in a model that has both.",
+    ),
+)
+detector = _together(
+    classifier,
     click.option("--min-size", type=float, metavar="PX", help="The smallest object's longer side."),
     click.option("--max-size", type=float, metavar="PX", help="The largest object's longer side."),
 )

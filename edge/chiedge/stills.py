@@ -1,14 +1,41 @@
-"""Detecting in image files, and saving what was found."""
+"""Detecting in and classifying image files, and saving what was found."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from chiedge.prelabels import save_prelabels
+from chiedge_runtime.classifier.classifier import Classifier
+from chiedge_runtime.classifier.labels import Labels
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.detector import Detector
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.images import draw_boxes, images_in, read_image, write_image
+
+
+def _listed(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for the images in it."""
+    images = [image for path in paths for image in (images_in(path) if path.is_dir() else [path])]
+    if not images:
+        raise ChiedgeError(f"{paths[0]}: the folder holds no images")
+    return images
+
+
+@contextmanager
+def _about(image: Path) -> Iterator[None]:
+    try:
+        yield
+    except ChiedgeError as error:
+        raise ChiedgeError(f"{image}: {error}") from error
+
+
+def classify_files(classifier: Classifier, paths: Sequence[Path]) -> Iterator[tuple[Path, Labels]]:
+    for image in _listed(paths):
+        pixels = read_image(image)
+        with _about(image):
+            labels = classifier.classify(pixels)
+        yield image, labels
 
 
 def _picture_names(images: Sequence[Path]) -> list[str]:
@@ -28,16 +55,12 @@ def detect_files(
     pictures: Path | None = None,
     labels: Path | None = None,
 ) -> Iterator[tuple[Path, Detections]]:
-    """Each image with its detections. A folder stands for the images in it."""
-    images = [image for path in paths for image in (images_in(path) if path.is_dir() else [path])]
-    if not images:
-        raise ChiedgeError(f"{paths[0]}: the folder holds no images")
+    """Each image with its detections."""
+    images = _listed(paths)
     for image, name in zip(images, _picture_names(images), strict=True):
         pixels = read_image(image)
-        try:
+        with _about(image):
             found = detector.detect(pixels, min_confidence)
-        except ChiedgeError as error:
-            raise ChiedgeError(f"{image}: {error}") from error
         if pictures:
             captions = [
                 f"{detector.class_names[class_id]} {confidence:.2f}"

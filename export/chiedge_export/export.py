@@ -1,24 +1,52 @@
 """From a run to a validated model file and its report."""
 
-import dataclasses
 import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from chiedge_export.graphs import filter_graph
+from chiedge_export.graphs import filter_graph, words_graph
 from chiedge_export.operating_points import measure_operating_points
 from chiedge_export.report import render_report
-from chiedge_export.scorers import MAP_SIZES, MapSize, export_scorer
+from chiedge_export.scorers import (
+    MAP_SIZES,
+    Attempt,
+    Images,
+    MapSize,
+    export_classifier,
+    export_scorer,
+)
+from chiedge_export.validation import Comparison
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.files import replacing
-from chiedge_runtime.model_file import ModelFile
+from chiedge_runtime.model_file import ClassifierPart, DetectorPart, ModelFile
 from chiedge_training.parallel import run_tasks
 from chiedge_training.run_folder import FILE, Run
 
+Checked = list[tuple[MapSize, Comparison]]
+
+
+def _checked(part: str, names: Sequence[str], attempts: Sequence[Attempt], output: Path) -> Checked:
+    """Each class's size of map and comparison, if all pass."""
+    results = [(attempt.size, own) for attempt in attempts for own in attempt.comparisons]
+    for name, (size, comparison) in zip(names, results, strict=True):
+        if fault := comparison.fault():
+            raise ChiedgeError(
+                f"the exported {part} of {name!r} does not match the exact kernel: {fault}, with "
+                f"{size.terms} terms and rank {size.rank}; {output} was not written"
+            )
+    return results
+
+
+def _summaries(names: Sequence[str], results: Checked, accuracy: Sequence[Any]) -> list[Any]:
+    return [
+        {"name": name, "map": size._asdict(), "accuracy": own, **comparison.summary()}
+        for name, (size, comparison), own in zip(names, results, accuracy, strict=True)
+    ]
+
 
 def export(
-    folder: Path, output: Path, report: Path, sizes: Sequence[MapSize] = MAP_SIZES
+    folder: Path, output: Path, report: Path, sizes: Sequence[MapSize] = ()
 ) -> dict[str, Any]:
     """Write the model and its report, and return the validation summary.
 
@@ -30,37 +58,34 @@ def export(
         if path.is_dir():
             raise ChiedgeError(f"{path}: this is a folder; name the file to write")
     run = Run.read(folder)
-    manifest = run.manifest
-    tasks = [(dataclasses.replace(run, svms=[svm]), c, sizes) for c, svm in enumerate(run.svms)]
-    attempts = list(run_tasks("fitting feature maps", export_scorer, tasks))
-    for name, attempt in zip(manifest.class_names, attempts, strict=True):
-        if fault := attempt.comparison.fault():
-            raise ChiedgeError(
-                f"the exported scorer of {name!r} does not match the exact kernel: {fault}, with "
-                f"{attempt.size.terms} terms and rank {attempt.size.rank}; {output} was not written"
-            )
+    # A run that keeps all its candidates was trained for accuracy, not for speed.
+    sizes = sizes or MAP_SIZES[not run.about["settings"]["fewer_candidates"] :]
+    images = Images(run.fitting, run.held_back, run.about["settings"]["mirror"])
+    validation = {"training_images": run.about["images"], "held_back_images": len(run.held_back)}
+    detector, classifier, boxes, labels = None, None, [], []
+    if run.classifier:
+        attempt = export_classifier(run.classifier, images, sizes)
+        manifest, about = run.classifier.manifest, run.about["classifier"]
+        labels = _checked("classifier", manifest.class_names, [attempt], output)
+        classifier = ClassifierPart(manifest, words_graph(run.classifier.words), attempt.graph)
+        validation["classifier"] = _summaries(manifest.class_names, labels, about["accuracy"])
+    if run.detector:
+        scanner, arrays, svms = run.detector
+        tasks = [(scanner, arrays, label, svm, images, sizes) for label, svm in enumerate(svms)]
+        attempts = list(run_tasks("fitting feature maps", export_scorer, tasks))
+        boxes = _checked("scorer", scanner.class_names, attempts, output)
+        detector = DetectorPart(scanner, filter_graph(arrays), tuple(a.graph for a in attempts))
+        validation["classes"] = _summaries(scanner.class_names, boxes, run.about["accuracy"])
+        validation["operating_points"] = measure_operating_points(
+            ModelFile(detector, classifier, {}), run.held_back
+        )
+    if "combination" in run.about:
+        validation["combination"] = run.about["combination"]
 
-    graphs = tuple(attempt.graph for attempt in attempts)
-    contents = ModelFile(manifest, filter_graph(run.arrays), graphs, {})
-    validation = {
-        "training_images": run.about["images"],
-        "held_back_images": len(run.held_back),
-        "classes": [
-            {
-                "name": name,
-                "map": attempt.size._asdict(),
-                "accuracy": accuracy,
-                **attempt.comparison.summary(),
-            }
-            for name, attempt, accuracy in zip(
-                manifest.class_names, attempts, run.about["accuracy"], strict=True
-            )
-        ],
-        "operating_points": measure_operating_points(contents, run.held_back),
-    }
-    packed = dataclasses.replace(contents, validation=validation).to_bytes()
-    model = ModelFile.read(io.BytesIO(packed)).load()
-    page = render_report(model, run.held_back, attempts, validation)
+    packed = ModelFile(detector, classifier, validation).to_bytes()
+    page = render_report(
+        ModelFile.read(io.BytesIO(packed)), run.held_back, [own for _, own in boxes]
+    )
     with replacing(report) as page_file, replacing(output) as model_file:
         page_file.write(page.encode())
         page_file.flush()  # a full disk must show before the model is replaced

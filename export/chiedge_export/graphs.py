@@ -1,4 +1,4 @@
-"""ONNX graphs for the filter and the scorers, through skl2onnx with converters of ours.
+"""ONNX graphs for the filter and the feature maps, through skl2onnx with converters of ours.
 
 They use only standard operators of opset 17, so they load in onnxruntime 1.17 and later.
 """
@@ -15,9 +15,10 @@ from sklearn.base import BaseEstimator
 from chiedge_runtime.graphs import DESCRIPTORS, TILES
 from chiedge_runtime.kernels.tables import BINS
 from chiedge_runtime.weights import Arrays
-from chiedge_training.feature_map import LARGEST_EXPONENT, Chi2Map, LinearSvm
+from chiedge_training.feature_map import LARGEST_EXPONENT, Chi2Map
 
 OPSET, IR_VERSION = 17, 8
+MIDDLE = np.uint8(128)  # stands for 0 in the rounded projection
 TENSOR_TYPES = {
     "int8": data_types.Int8TensorType,
     "uint8": data_types.UInt8TensorType,
@@ -54,9 +55,18 @@ class _Nodes:
 
 
 def _convert_map(scope: Any, operator: Any, container: Any) -> None:
-    """The steps of `Chi2Map.transform`."""
+    """`Chi2Map.predict`, with the fewest passes over the long vectors.
+
+    The factor that all features share comes after the linear layer, and the remainders' −1 − t is
+    moved into that layer's other terms.
+    """
     node, fitted = _Nodes(scope, container), operator.raw_operator
-    descriptors, rank = operator.inputs[0].full_name, len(fitted.landmarks_)
+    descriptors, (rank, _), weights = (
+        operator.inputs[0].full_name,
+        fitted.landmarks_.shape,
+        fitted.weights_,
+    )
+    classes, outputs = len(weights), len(fitted.projection_step_)
     # The weights go on the left: on the right, onnxruntime would pad their two columns to sixteen.
     power = values = node.floats(descriptors)
     sums = node("Gemm", fitted.polynomial_[0].T, power, fitted.constant_[:, None], transB=1)
@@ -64,28 +74,24 @@ def _convert_map(scope: Any, operator: Any, container: Any) -> None:
         power = node("Mul", power, values)
         sums = node("Gemm", coefficients.T, power, sums, transB=1)
     sums = node("Transpose", sums)
-    scale = node("Exp", node("Min", node.columns(sums, 0, 1), LARGEST_EXPONENT))
+    scale = node("Exp", node("Min", node.columns(sums, 0, classes), LARGEST_EXPONENT))
 
     low = node.floats(node("MatMulInteger", descriptors, fitted.projection_))
     low = node("Add", node("Mul", low, fitted.projection_step_), fitted.projection_bias_)
-    landmarks = node("Mul", node.floats(fitted.landmarks_), fitted.landmark_step_)
-    t = node("Min", node("MatMul", node.columns(low, 0, rank), landmarks), LARGEST_EXPONENT)
-    remainders = node("Sub", node("Sub", node("Exp", t), 1.0), t)
-    scaled = [node("Mul", part, scale) for part in (node.columns(sums, 1, 2), remainders)]
-    shifts = node.columns(low, rank, rank + 4)
-    node("Concat", scale, *scaled, shifts, axis=1, out=operator.outputs[0].full_name)
+    rounded = node("QuantizeLinear", node.columns(low, 0, rank), 1.0, MIDDLE)
+    t = node.floats(node("MatMulInteger", rounded, fitted.landmarks_, MIDDLE))
+    t = node("Min", node("Mul", t, fitted.landmark_step_), LARGEST_EXPONENT)
+    terms = node("Mul", node("Exp", t), weights[:, 2:].ravel())
+    terms = node("Reshape", terms, np.array([-1, *weights[:, 2:].shape]))
+    total = node("ReduceSum", terms, np.array([2]), keepdims=0)
 
-
-def _convert_svm(scope: Any, operator: Any, container: Any) -> None:
-    node, svm, features = (
-        _Nodes(scope, container),
-        operator.raw_operator,
-        operator.inputs[0].full_name,
-    )
-    count = len(svm.weights)
-    scores = node("Gemm", node.columns(features, 0, count), svm.weights[:, None], [svm.bias])
-    shifts = node.columns(features, count, count + 4)
-    node("Concat", scores, shifts, axis=1, out=operator.outputs[0].full_name)
+    vectors = (fitted.landmarks_ * fitted.landmark_step_).reshape(rank, classes, -1)
+    slopes, constant = -np.sum(vectors * weights[:, 2:], 2), weights[:, 0] - weights[:, 2:].sum(1)
+    linear = node("Gemm", node.floats(rounded), slopes, constant - MIDDLE * slopes.sum(0))
+    first_order = node("Mul", node.columns(sums, classes, 2 * classes), weights[:, 1])
+    scores = node("Add", node("Mul", node("Sum", total, linear, first_order), scale), fitted.bias_)
+    others = node.columns(low, rank, outputs)
+    node("Concat", scores, others, axis=1, out=operator.outputs[0].full_name)
 
 
 class FilterBank(BaseEstimator):  # type: ignore[misc]
@@ -123,19 +129,13 @@ def _convert_filters(scope: Any, operator: Any, container: Any) -> None:
         node("Add", node("Mul", dots, gain), bias, out=f"scores_{view}")
 
 
-def _outputs(columns: Any) -> Any:
-    def set_shape(operator: Any) -> None:
-        operator.outputs[0].type = data_types.FloatTensorType(
-            [None, columns(operator.raw_operator)]
-        )
-
-    return set_shape
+def _map_shape(operator: Any) -> None:
+    fitted = operator.raw_operator
+    count = len(fitted.bias_) + len(fitted.projection_step_) - len(fitted.landmarks_)
+    operator.outputs[0].type = data_types.FloatTensorType([None, count])
 
 
-update_registered_converter(
-    Chi2Map, "Chi2Map", _outputs(lambda m: len(m.weights_) + 4), _convert_map
-)
-update_registered_converter(LinearSvm, "LinearSvm", _outputs(lambda _: 5), _convert_svm)
+update_registered_converter(Chi2Map, "Chi2Map", _map_shape, _convert_map)
 update_registered_converter(
     FilterBank, "FilterBank", lambda _: None, _convert_filters, parser=_filter_outputs
 )
@@ -143,7 +143,10 @@ update_registered_converter(
 
 def _graph(estimator: Any, name: str, source: str, shape: list[int | None], **options: Any) -> Any:
     inputs = [(source, data_types.UInt8TensorType(shape))]
-    graph = convert_sklearn(estimator, name, inputs, target_opset=OPSET, **options)
+    return _standard(convert_sklearn(estimator, name, inputs, target_opset=OPSET, **options))
+
+
+def _standard(graph: Any) -> Any:
     graph.ir_version = IR_VERSION
     del graph.opset_import[:]
     graph.opset_import.append(onnx.helper.make_opsetid("", OPSET))
@@ -156,12 +159,23 @@ def filter_graph(arrays: Arrays) -> bytes:
     return bytes(graph.SerializeToString())
 
 
-def scorer_graph(pipeline: Any) -> bytes:
-    fitted = pipeline["map"]
+def scorer_graph(fitted: Chi2Map) -> bytes:
     terms, length, _ = fitted.polynomial_.shape
-    outputs = [("outputs", data_types.FloatTensorType([None, 5]))]
-    graph = _graph(pipeline, "scorer", DESCRIPTORS, [None, length], final_types=outputs)
-    # The floats that are alive together: up to three powers of the descriptor, or copies of t.
-    alive = min(terms, 3) * length + 4 * len(fitted.weights_)
+    outputs = [("outputs", data_types.FloatTensorType([None, None]))]
+    graph = _graph(fitted, "scorer", DESCRIPTORS, [None, length], final_types=outputs)
+    # The floats that are alive together: up to three powers of the descriptor, and copies of t.
+    alive = min(terms, 3) * length + 2 * fitted.weights_.size
     onnx.helper.set_model_props(graph, {"bytes_per_box": str(4 * alive)})
     return bytes(graph.SerializeToString())
+
+
+def words_graph(words: Arrays) -> bytes:
+    """No input, and each array as an output."""
+    helper = onnx.helper
+    tensors = {name: onnx.numpy_helper.from_array(array) for name, array in words.items()}
+    nodes = [helper.make_node("Constant", [], [name], value=own) for name, own in tensors.items()]
+    outputs = [
+        helper.make_tensor_value_info(n, t.data_type, list(t.dims)) for n, t in tensors.items()
+    ]
+    graph = helper.make_model(helper.make_graph(nodes, "words", [], outputs))
+    return bytes(_standard(graph).SerializeToString())

@@ -27,7 +27,8 @@ def measure_operating_points(
     contents: ModelFile, held_back: Sequence[Sample]
 ) -> list[dict[str, Any]]:
     """Each point's settings, with its mAP on `held_back`."""
-    points = list(dict.fromkeys(choice.of(contents.manifest) for choice in CHOICES))
+    assert contents.detector
+    points = list(dict.fromkeys(choice.of(contents.detector.manifest) for choice in CHOICES))
     halves = points[::2], points[1::2]
     results = run_tasks(
         "trying operating points", _accuracy, [(contents, h, held_back) for h in halves]

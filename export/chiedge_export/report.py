@@ -8,9 +8,11 @@ import numpy as np
 
 from chiedge_calibration.matching import FALSE, Floats, match
 from chiedge_export import figures
-from chiedge_export.scorers import Attempt
+from chiedge_export.validation import Comparison
+from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.detector import Detector
 from chiedge_runtime.model import Model
+from chiedge_runtime.model_file import ModelFile
 from chiedge_training.data import Sample
 from chiedge_training.windows import wanted_boxes
 
@@ -53,7 +55,7 @@ class Mistake(NamedTuple):
 
 def _mistakes(model: Model, held_back: Sequence[Sample]) -> list[Mistake]:
     """The misses and false alarms at the default thresholds, the worst of each kind first."""
-    detector, mistakes = Detector(model), []
+    detector, mistakes = Detector(model, context=False), []
     for sample in held_back:
         found = detector.detect(sample.read(), min_confidence=0)
         outcome = match(found, sample)
@@ -93,6 +95,45 @@ def _gallery(mistakes: Sequence[Mistake]) -> str:
     return "".join(pictures) or "<p>None.</p>"
 
 
+def _comparisons(classes: Sequence[dict[str, Any]], columns: dict[str, str]) -> str:
+    rows = ([own["name"], *(own[key] for key in columns)] for own in classes)
+    return _table(["Class", *columns.values()], rows)
+
+
+def _classifier(manifest: ClassifierManifest, validation: dict[str, Any]) -> list[str]:
+    classes, gains = validation["classifier"], validation.get("combination")
+    accuracy = (
+        [
+            each.name,
+            result["objects"],
+            result["ap"],
+            "{:.2f} to {:.2f}".format(*result["interval"]),
+            each.threshold,
+        ]
+        for each, own in zip(manifest.classes, classes, strict=True)
+        for result in [own["accuracy"]]
+    )
+    parts = [
+        "<h2>The image classifier</h2>",
+        f"<p>Channels: {', '.join(map(str, manifest.bags.lengths))}. AP is cross-validated.</p>",
+        _table(["Class", "Images", "AP", "95% interval", "Threshold"], accuracy),
+        "<h3>The written file against the exact kernel</h3>",
+        _comparisons(classes, COLUMNS | {"candidates": "Images", "objects": "With the class"}),
+    ]
+    if gains:
+        columns = [gains[task][how] for task in ("boxes", "label") for how in ("alone", "combined")]
+        parts += [
+            "<h3>Combined with the detector</h3>",
+            "<p>AP on the held-back images that chose the constants, so the gains read a little "
+            "high. Where there is none, the combination is off.</p>",
+            _table(
+                ["Class", "Boxes", "with the image", "Images", "with the best box"],
+                zip(manifest.class_names, *columns, strict=True),
+            ),
+        ]
+    return parts
+
+
 def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
     classes = validation["classes"]
     accuracy = (
@@ -100,13 +141,12 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
             *(each.name, result["objects"], result["ap"]),
             "{:.2f} to {:.2f}".format(*result["interval"]),
             *(each.threshold, f"{each.min_size:.0f} px", each.candidates),
-            "{terms} terms, rank {rank}, {landmarks} landmarks".format(**own["map"]),
+            "{terms} terms, rank {rank}".format(**own["map"]),
         ]
         for each, own in zip(model.manifest.classes, classes, strict=True)
         for result in [own["accuracy"]]
     )
 
-    compared = ([own["name"], *(own[key] for key in COLUMNS)] for own in classes)
     headings = (
         "Class",
         "Objects",
@@ -126,18 +166,17 @@ def _overview(model: Model, validation: dict[str, Any]) -> list[str]:
         f"<p>On {validation['held_back_images']} images, and jittered copies of them, that neither "
         "the SVMs nor the feature map have seen. The curves and mistakes below are from "
         "the same images. The linear filters did train on them, so their AP can read high.</p>",
-        _table(["Class", *COLUMNS.values()], compared),
+        _comparisons(classes, COLUMNS),
     ]
 
 
-def render_report(
-    model: Model,
-    held_back: Sequence[Sample],
-    attempts: Sequence[Attempt],
-    validation: dict[str, Any],
-) -> str:
-    mistakes, parts = _mistakes(model, held_back), [HEAD, *_overview(model, validation)]
-    for label, (name, attempt) in enumerate(zip(model.manifest.class_names, attempts, strict=True)):
+def _classes(
+    model: Model, held_back: Sequence[Sample], compared: Sequence[Comparison]
+) -> list[str]:
+    mistakes, parts = _mistakes(model, held_back), []
+    for label, (name, comparison) in enumerate(
+        zip(model.manifest.class_names, compared, strict=True)
+    ):
         own = [each for each in mistakes if each.label == label]
         filters = (
             _figure(
@@ -149,10 +188,24 @@ def render_report(
         )
         parts += [
             f"<h2>{escape(name)}</h2>",
-            f'<img src="{figures.plots(attempt.comparison)}" '
+            f'<img src="{figures.plots(comparison)}" '
             'alt="Precision against recall, and exported against exact scores">',
             f"<h3>Learned filters</h3>{''.join(filters)}",
             f"<h3>Worst misses</h3>{_gallery([each for each in own if each.missed])}",
             f"<h3>Worst false alarms</h3>{_gallery([each for each in own if not each.missed])}",
         ]
+    return parts
+
+
+def render_report(
+    contents: ModelFile, held_back: Sequence[Sample], compared: Sequence[Comparison]
+) -> str:
+    """`compared` has each class's comparison for the detector."""
+    model, parts = contents.load(context=False) if contents.detector else None, [HEAD]
+    if model:
+        parts += _overview(model, contents.validation)
+    if contents.classifier:
+        parts += _classifier(contents.classifier.manifest, contents.validation)
+    if model:
+        parts += _classes(model, held_back, compared)
     return "\n".join([*parts, "</html>\n"])

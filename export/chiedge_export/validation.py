@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from chiedge_calibration.average_precision import Curve
+from chiedge_calibration.average_precision import Curve, label_curves
 from chiedge_calibration.matching import Floats
 from chiedge_calibration.tuning import Frame, Scored, evaluate
+from chiedge_runtime.classifier.manifest import ClassifierManifest
+from chiedge_runtime.classifier.stage import calibrated
 from chiedge_runtime.decide import Decider
 from chiedge_runtime.manifest import Manifest
 
@@ -27,7 +29,7 @@ def spearman(a: Floats, b: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The two scorers on the same candidates of one class.
+    """The two scorers on the same candidates, or images, for one class.
 
     Attributes:
         agreement: the share of candidates on the same side of the class's threshold.
@@ -47,6 +49,9 @@ class Comparison:
 
     @property
     def spearman(self) -> float:
+        """1 where the SVM learned nothing, and both give the same score to everything."""
+        if len(self.exact) > 1 and np.ptp(np.r_[self.exact, self.exported]) < 1e-6:
+            return 1.0
         return spearman(self.exact, self.exported)
 
     def fault(self) -> str:
@@ -74,6 +79,11 @@ class Comparison:
         }
 
 
+def _by_image(curve: Curve, copies: int) -> Curve:
+    objects = curve.objects.reshape(-1, copies).sum(1)
+    return dataclasses.replace(curve, image=curve.image // copies, objects=objects)
+
+
 def compare(
     manifest: Manifest,
     label: int,
@@ -91,8 +101,25 @@ def compare(
     for outputs in (exact.astype(np.float32), exported.astype(np.float32)):
         scored = dataclasses.replace(candidates, outputs=outputs)
         decisions.append(scored.judged(decider, frames).confidence >= decider.thresholds[label])
-        curve = evaluate(manifest, scored, frames)[label]
-        objects = curve.objects.reshape(-1, copies).sum(1)
-        curves.append(dataclasses.replace(curve, image=curve.image // copies, objects=objects))
+        curves.append(_by_image(evaluate(manifest, scored, frames)[label], copies))
     agreement = float(np.mean(decisions[0] == decisions[1])) if len(exact) else 0.0
     return Comparison(exact[:, 0], exported[:, 0], agreement, curves[0], curves[1], copies)
+
+
+def compare_labels(
+    manifest: ClassifierManifest,
+    exact: Floats,
+    exported: Floats,
+    frames: Sequence[Frame],
+    copies: int,
+) -> list[Comparison]:
+    """As `compare`, for each class, from the classifiers' (frames, classes) scores."""
+    thresholds = [each.threshold for each in manifest.classes]
+    said, also = (
+        calibrated(manifest, own.astype(np.float32)) >= thresholds for own in (exact, exported)
+    )
+    curves = (
+        [_by_image(each, copies) for each in label_curves(own, frames)] for own in (exact, exported)
+    )
+    columns = zip(exact.T, exported.T, np.mean(said == also, 0).tolist(), *curves, strict=True)
+    return [dataclasses.replace(Comparison(*own), copies=copies) for own in columns]

@@ -10,7 +10,7 @@ from chiedge_runtime.errors import ChiedgeError
 
 
 class Within(NamedTuple):
-    """In `Annotated[...]`: the bounds of a number, or of a tuple's length."""
+    """In `Annotated[...]`: the bounds of a number, or of a tuple's or a text's length."""
 
     low: float
     high: float
@@ -26,9 +26,13 @@ def _conform(name: str, hint: Any, value: Any) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is typing.Annotated:
         value, (low, high) = _conform(name, arguments[0], value), arguments[1]
-        if isinstance(value, tuple) and not low <= len(value) <= high:
-            raise ChiedgeError(f"{name} must have {low:g} to {high:g} entries, not {len(value)}")
-        if not isinstance(value, tuple) and not low <= value <= high:
+        if isinstance(value, tuple | str):
+            if not low <= len(value) <= high:
+                parts = "entries" if isinstance(value, tuple) else "characters"
+                raise ChiedgeError(
+                    f"{name} must have {low:g} to {high:g} {parts}, not {len(value)}"
+                )
+        elif not low <= value <= high:
             raise ChiedgeError(f"{name} must be from {low:g} to {high:g}, not {value!r}")
         return value
     if origin is Literal:

@@ -1,5 +1,7 @@
 """From scored candidates to detections: probabilities, box corrections and suppression."""
 
+from typing import Any
+
 import numpy as np
 
 from chiedge_runtime.detections import Detections
@@ -9,6 +11,11 @@ from chiedge_runtime.scales import shrinkage
 
 ODDEST = 1.5  # a box further than this factor from the usual sizes loses no more
 MOST_SHIFT = 0.4  # of a box's side; opposite edges can then never cross
+
+
+def probability(log_odds: Any) -> tables.F32:
+    result: tables.F32 = 1 / (1 + np.exp(-np.maximum(log_odds, -60)))
+    return result
 
 
 def corrected(boxes: tables.F32, shifts: tables.F32, frame: tables.F32) -> tables.F32:
@@ -63,7 +70,7 @@ class Decider:
         slope, filter_weight, size_weight, offset = self._terms[views].T
         log_odds = slope * outputs[:, 0] + filter_weight * filtered + offset
         log_odds -= size_weight * self.oddness(views, boxes, frame)
-        return Detections(boxes, 1 / (1 + np.exp(-np.maximum(log_odds, -60))), self.labels[views])
+        return Detections(boxes, probability(log_odds), self.labels[views])
 
     def suppress(self, found: Detections, *, vote: bool = True) -> tuple[Detections, tables.I64]:
         """The detections that no more confident one explains, best first, and their rows."""

@@ -1,5 +1,6 @@
 """What a detector returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,6 +25,16 @@ class Detections:
     @classmethod
     def empty(cls) -> Self:
         return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int32))
+
+    @classmethod
+    def join(cls, parts: Sequence["Detections"]) -> Self:
+        """The rows of all the parts, in their order."""
+        every = (Detections.empty(), *parts)
+        return cls(
+            np.concatenate([each.xyxy for each in every], dtype=np.float32),
+            np.concatenate([each.confidence for each in every], dtype=np.float32),
+            np.concatenate([each.class_id for each in every], dtype=np.int32),
+        )
 
     def __len__(self) -> int:
         return len(self.confidence)

@@ -1,18 +1,18 @@
 """The detector that users call."""
 
+import dataclasses
 import math
 import os
 import threading
-import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from chiedge_runtime.arena import MemoryPlan, parse_bytes
-from chiedge_runtime.decide import Decider
+from chiedge_runtime.arguments import MAX_THREADS, check_number, model_path
+from chiedge_runtime.cascade import Cascade
+from chiedge_runtime.classifier.combination import Combiner, is_on
 from chiedge_runtime.detections import Detections
-from chiedge_runtime.engine import Engine
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.frame import check_frame_size
 from chiedge_runtime.manifest import MAX_SIDE
@@ -20,15 +20,7 @@ from chiedge_runtime.model import Model
 from chiedge_runtime.model_file import read_model
 from chiedge_runtime.scales import SizeLimits, smallest_findable
 
-MAX_THREADS = 64
-STAGES = ("pyramid", "tiles", "filter", "candidates", "describe", "score", "suppress")
-
-
-def _check_number(name: str, value: Any, low: float, high: float, kinds: Any = int | float) -> None:
-    plain = value.item() if isinstance(value, np.generic) else value
-    if not (isinstance(plain, kinds) and low <= plain <= high):
-        kind = "a whole number" if kinds is int else "a number"
-        raise ChiedgeError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}")
+STAGES = ("pyramid", "tiles", "filter", "candidates", "describe", "score", "context", "suppress")
 
 
 class Detector:
@@ -46,6 +38,7 @@ class Detector:
         min_size, max_size: the longer side, in pixels, of the smallest and the largest objects to
             look for. By default they follow the training boxes, and sizes that were rare among
             those get lower confidences.
+        context: whether the model's image classifier, if it has one, rescores the detections.
 
     Attributes:
         class_names: what a `class_id` stands for.
@@ -61,28 +54,28 @@ class Detector:
         max_frame: tuple[int, int] | None = None,
         min_size: float | None = None,
         max_size: float | None = None,
+        context: bool = True,
     ) -> None:
-        _check_number("threads", threads, 1, MAX_THREADS, int)
+        check_number("threads", threads, 1, MAX_THREADS, int)
         budget = None if memory_budget is None else parse_bytes(memory_budget)
-        if not isinstance(model, Model | str | os.PathLike):
-            raise ChiedgeError(f"the model must be a path, not {type(model).__name__}")
-        self.model = model = model if isinstance(model, Model) else read_model(Path(model))
+        if not isinstance(model, Model):
+            model = read_model(model_path(model), context=context)
+        if not (context and model.classifier and is_on(model.classifier.manifest, "boxes")):
+            model = dataclasses.replace(model, classifier=None)
+        self.model = model
         manifest = model.manifest
         if min_size is not None:
             least = min(smallest_findable(manifest, each) for each in manifest.classes)
-            _check_number("min_size", min_size, math.floor(least), 2 * MAX_SIDE)
+            check_number("min_size", min_size, math.floor(least), 2 * MAX_SIDE)
         if max_size is not None:
-            _check_number("max_size", max_size, min_size or 1, math.inf)
+            check_number("max_size", max_size, min_size or 1, math.inf)
         self.class_names = manifest.class_names
-        self._decider = Decider(manifest, by_size=min_size is None and max_size is None)
-        self._engine = Engine(
-            manifest,
-            model.arrays,
-            threads=int(threads),
-            limits=SizeLimits(min_size, max_size),
-            budget=budget,
-            footprint=model.scorer.footprint,
-        )
+        self._cascade = Cascade(model, int(threads), budget, SizeLimits(min_size, max_size))
+        self._engine, self._decider = self._cascade.engine, self._cascade.decider
+        self._thresholds, self._combiner = self._decider.thresholds, None
+        if model.classifier:
+            self._combiner = Combiner(model.classifier.manifest, "boxes", self._thresholds)
+            self._thresholds = self._combiner.thresholds
         self._lock = threading.Lock()
         self._max_frame = max_frame
         self.windows = self.candidates = 0
@@ -106,33 +99,20 @@ class Detector:
             regions: (k, 4) xyxy pixels. Only windows that are centred in one of them are scanned.
         """
         if min_confidence is not None:
-            _check_number("min_confidence", min_confidence, 0, 1)
+            check_number("min_confidence", min_confidence, 0, 1)
         areas = None if regions is None else _as_areas(regions)
         self._check_fits(image)
-        engine, decider = self._engine, self._decider
         with self._lock:
-            try:
-                engine.load(image)
-                candidates = engine.propose(areas)
-                outputs = engine.rescore(candidates, self.model.scorer.score)
-            finally:
-                engine.unload()
-            start, views = time.perf_counter(), candidates.places[:, 0]
-            frame = np.array(image.shape[1::-1] * 2, np.float32)
-            found = decider.judge(views, candidates.boxes, candidates.scores, outputs, frame)
-            found, _ = decider.suppress(found)
-            least = decider.thresholds[found.class_id] if min_confidence is None else min_confidence
-            whole = (found.xyxy[:, 2:] > found.xyxy[:, :2]).all(1)
-            found = found[whole & (found.confidence >= least)]
-
-            engine.workers[0].spans.append(("suppress", start, time.perf_counter()))
-            self.windows, self.candidates = candidates.windows, len(views)
+            found, whole_image, self.windows, self.candidates = self._cascade.look(image, areas)
             self.spans = [
                 (stage, thread, begin, end)
-                for thread, worker in enumerate(engine.workers)
+                for thread, worker in enumerate(self._engine.workers)
                 for stage, begin, end in worker.spans
             ]
-        return found
+        if self._combiner:
+            found = self._combiner.boxes(found, whole_image)
+        least = self._thresholds[found.class_id] if min_confidence is None else min_confidence
+        return found[found.confidence >= least]
 
     def _check_fits(self, image: Any) -> None:
         if self._max_frame is None or not isinstance(image, np.ndarray) or image.ndim < 2:
@@ -145,12 +125,7 @@ class Detector:
 
     def merge(self, *results: Detections) -> Detections:
         """Several results for one frame as one, without duplicates."""
-        every = (Detections.empty(), *results)
-        joined = Detections(
-            np.concatenate([each.xyxy for each in every], dtype=np.float32),
-            np.concatenate([each.confidence for each in every], dtype=np.float32),
-            np.concatenate([each.class_id for each in every], dtype=np.int32),
-        )
+        joined = Detections.join(results)
         if not np.isin(joined.class_id, range(len(self.class_names))).all():
             raise ChiedgeError("these detections have classes that this model does not")
         return self._decider.suppress(joined, vote=False)[0]
@@ -158,7 +133,7 @@ class Detector:
     @property
     def memory_plan(self) -> MemoryPlan | None:
         """What the detector holds, buffer by buffer; None until it knows a frame size."""
-        return None if self._engine.size is None else self._engine.plan.memory
+        return self._engine.memory_plan
 
     @property
     def size_range(self) -> tuple[float, float]:
@@ -171,7 +146,7 @@ class Detector:
     @property
     def stage_seconds(self) -> dict[str, float]:
         """The time that each stage of the last frame took, summed over threads."""
-        seconds = dict.fromkeys(STAGES, 0.0)
+        seconds = {stage: 0.0 for stage in STAGES if stage != "context" or self._combiner}
         for stage, _, start, end in self.spans:
             seconds[stage] += end - start
         return seconds

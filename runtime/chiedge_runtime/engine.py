@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from chiedge_runtime.arena import allocate
+from chiedge_runtime.arena import MemoryPlan, allocate
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.picture import Picture
 from chiedge_runtime.plan import Footprint, Plan, make_plan
 from chiedge_runtime.regions import disjoint, restrict
 from chiedge_runtime.scales import Scales, SizeLimits
@@ -118,6 +119,14 @@ class Engine:
         for worker in self.workers:
             worker.spans.clear()
         self.workers[0].spans.append(("pyramid", start, time.perf_counter()))
+
+    @property
+    def memory_plan(self) -> MemoryPlan | None:
+        return None if self.size is None else self.plan.memory
+
+    @property
+    def picture(self) -> Picture:
+        return Picture(self._frames, self.plan.scales.mips, self._shared["pyramid"], self._pixels)
 
     def unload(self) -> None:
         self._pixels = np.empty(0, np.uint8)

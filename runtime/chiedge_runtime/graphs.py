@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from chiedge_runtime.classifier.channels import Bags
+from chiedge_runtime.classifier.manifest import ClassifierManifest
+from chiedge_runtime.classifier.words import check_words, word_arrays
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.manifest import Manifest
@@ -41,22 +44,51 @@ def read_arrays(graph: bytes, manifest: Manifest) -> Arrays:
     return arrays
 
 
+def read_words(graph: bytes, bags: Bags) -> Arrays:
+    """The classifier's vocabularies, from a graph that has no input."""
+    names = list(word_arrays(bags))
+    arrays = dict(zip(names, map(np.array, open_graph(graph).run(names, {})), strict=True))
+    check_words(bags, arrays)
+    return arrays
+
+
+class Graph:
+    """A feature map and its linear SVM.
+
+    Attributes:
+        weight_bytes, row_bytes: what it always holds, and what each row of a batch adds.
+    """
+
+    def __init__(self, graph: bytes, length: int, outputs: int, title: str) -> None:
+        self._session = open_graph(graph)
+        found = self.predict(np.zeros((2, length), np.uint8))
+        if found.shape != (2, outputs) or not np.isfinite(found).all():
+            raise ChiedgeError(f"{title} gives no scores")
+        self.row_bytes = int(self._session.get_modelmeta().custom_metadata_map["bytes_per_box"])
+        # onnxruntime keeps the graph's bytes, its weights, and the weights packed for its kernels.
+        self.weight_bytes = 3 * len(graph) + SESSION_BYTES
+
+    def predict(self, descriptors: tables.U8) -> Any:
+        return self._session.run(None, {DESCRIPTORS: descriptors})[0]
+
+
+class GraphClassifier(Graph):
+    def __init__(self, graph: bytes, manifest: ClassifierManifest) -> None:
+        super().__init__(graph, manifest.bags.length, len(manifest.classes), "the classifier")
+        self.nbytes = self.weight_bytes + self.row_bytes
+
+
 class GraphScorer:
-    """Each class's feature map and linear SVM."""
+    """Each class's second stage."""
 
     def __init__(self, graphs: Sequence[bytes], manifest: Manifest) -> None:
-        self._sessions = [open_graph(graph) for graph in graphs]
-        per_box = 0
-        for label, session in enumerate(self._sessions):
-            blank = np.zeros((2, manifest.descriptor_length(label)), np.uint8)
-            [output] = session.run(None, {DESCRIPTORS: blank})
-            if output.shape != (2, 5) or not np.isfinite(output).all():
-                raise ChiedgeError(f"the scorer of {manifest.class_names[label]!r} gives no scores")
-            recorded = session.get_modelmeta().custom_metadata_map["bytes_per_box"]
-            per_box = max(per_box, int(recorded))
-        # onnxruntime keeps the graph's bytes, its weights, and the weights packed for its kernels.
-        weights = sum(3 * len(graph) + SESSION_BYTES for graph in graphs)
+        self._graphs = [
+            Graph(graph, manifest.descriptor_length(label), 5, f"the scorer of {name!r}")
+            for label, (graph, name) in enumerate(zip(graphs, manifest.class_names, strict=True))
+        ]
+        weights = sum(graph.weight_bytes for graph in self._graphs)
+        per_box = max(graph.row_bytes for graph in self._graphs)
         self.footprint = Footprint({"scorer weights": weights}, per_box)
 
     def score(self, label: int, descriptors: tables.U8, out: tables.F32) -> None:
-        out[:] = self._sessions[label].run(None, {DESCRIPTORS: descriptors})[0]
+        out[:] = self._graphs[label].predict(descriptors)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from chiedge_runtime.checked import Checked, Within
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.kernels.tables import BINS
+from chiedge_runtime.kernels.tables import BINS, PATTERNS
 
 MAX_CLASSES, MAX_VIEWS, MAX_CELLS = 128, 8, 64
 MAX_SIDE = 16384  # of a frame, in pixels
@@ -34,6 +34,7 @@ class Descriptor(Checked):
         sift_step: distance between SIFT descriptors.
         sift_smallest, sift_growth, sift_scales: the sides of a SIFT cell, in steps.
         colour_grid: colour tiles along each side of the box; 0 leaves colour out.
+        texture_tile: about how many cells lie along a texture tile; 0 leaves texture out.
     """
 
     cell: Annotated[int, Within(2, 8)] = 5
@@ -49,6 +50,7 @@ class Descriptor(Checked):
     sift_growth: Annotated[int, Within(1, 4)] = 1
     sift_scales: Annotated[int, Within(1, 4)] = 2
     colour_grid: Annotated[int, Within(0, 8)] = 6
+    texture_tile: Annotated[int, Within(0, 16)] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,6 +67,10 @@ class Descriptor(Checked):
         """Integral images of 16 bins that hold the orientations."""
         return -(-self.orientations // BINS)
 
+    def texture_tiles(self, cells: int) -> int:
+        """How many lie along a side of that many cells."""
+        return self.texture_tile and max(round(cells / self.texture_tile), 1)
+
     def channels(self, columns: int, rows: int) -> dict[str, int]:
         """The length of each channel, in the order stored, for a patch of that many cells."""
         tiles = (columns - 1) * (rows - 1) if self.overlap else (columns // 2) * (rows // 2)
@@ -72,6 +78,7 @@ class Descriptor(Checked):
             "hog": tiles * self.hog_planes * BINS,
             "bof": (4**self.pyramid_levels - 1) // 3 * self.words,
             "colour": self.colour_grid**2 * BINS,
+            "texture": self.texture_tiles(columns) * self.texture_tiles(rows) * PATTERNS,
         }
         return {name: length for name, length in lengths.items() if length}
 
@@ -181,10 +188,13 @@ class Manifest(Checked):
         return sum(self.channels(label).values())
 
 
-def with_fields(manifest: Manifest, **values: Sequence[Any]) -> Manifest:
-    """A copy in which each class has its own one of each field's values."""
-    classes = [
+def each_with(classes: Sequence[Any], values: dict[str, Sequence[Any]]) -> tuple[Any, ...]:
+    """Copies in which each class has its own one of each field's values."""
+    return tuple(
         dataclasses.replace(each, **{name: own[label] for name, own in values.items()})
-        for label, each in enumerate(manifest.classes)
-    ]
-    return dataclasses.replace(manifest, classes=tuple(classes))
+        for label, each in enumerate(classes)
+    )
+
+
+def with_fields(manifest: Manifest, **values: Sequence[Any]) -> Manifest:
+    return dataclasses.replace(manifest, classes=each_with(manifest.classes, values))

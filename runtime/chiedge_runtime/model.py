@@ -1,8 +1,9 @@
 """A model in memory."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.manifest import Manifest
 from chiedge_runtime.plan import Footprint
@@ -19,8 +20,28 @@ class Scorer(Protocol):
         """Write (n, 5) to `out`: the SVM's score, then the shift of each edge of the box."""
 
 
+class ImageScorer(Protocol):
+    """The classifier's SVMs: the exported graph, or on the training side the exact kernel."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def predict(self, descriptors: tables.U8) -> Any:
+        """(n, classes) scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImageModel:
+    manifest: ClassifierManifest
+    arrays: Arrays
+    scorer: ImageScorer
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A detector, and the classifier that gives it context if it has one."""
+
     manifest: Manifest
     arrays: Arrays
     scorer: Scorer
+    classifier: ImageModel | None = None

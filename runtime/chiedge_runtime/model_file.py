@@ -11,21 +11,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from chiedge_runtime import graphs
+from chiedge_runtime.classifier.combination import is_on
+from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.manifest import Manifest
-from chiedge_runtime.model import Model
+from chiedge_runtime.model import ImageModel, Model
 
-FORMAT = 1
+FORMAT = 2
 FEATURES = 1  # rises whenever the kernels would compute other values from the same pixels
 MOST_UNPACKED, MOST_JSON = 512 << 20, 16 << 20
+NO_DETECTOR = "it was trained on whole images, so it can classify but not detect"
+NO_CLASSIFIER = "it has no image classifier: train with --context"
 
 
-def check_versions(header: dict[str, Any], newest: int) -> None:
-    if header["format"] > newest or header["features"] > FEATURES:
+def _check_versions(header: dict[str, Any]) -> None:
+    if header["format"] > FORMAT or header["features"] > FEATURES:
         raise ChiedgeError("it was written by a newer chiedge: upgrade this one")
-    if (header["format"], header["features"]) != (newest, FEATURES):
+    if header["format"] not in range(1, FORMAT + 1) or header["features"] != FEATURES:
         raise ChiedgeError("no chiedge writes that version")
 
 
@@ -45,24 +50,67 @@ def refusing(path: Path, kind: str) -> Iterator[None]:
         raise ChiedgeError(f"{path}: not a chiedge {kind}, or a damaged one ({cause})") from error
 
 
+def read_manifests(header: dict[str, Any]) -> tuple[Manifest | None, ClassifierManifest | None]:
+    """The detector's and the classifier's, from the header of a model or a run."""
+    _check_versions(header)
+    if header["format"] == 1:  # which had no texture channel
+        header["detector"]["descriptor"]["texture_tile"] = 0
+    detector = Manifest.from_json(header["detector"]) if "detector" in header else None
+    classifier = (
+        ClassifierManifest.from_json(header["classifier"]) if "classifier" in header else None
+    )
+    if len({each.class_names for each in (detector, classifier) if each}) != 1:
+        raise ChiedgeError("it needs a detector, a classifier, or both with the same classes")
+    return detector, classifier
+
+
+def header_of(detector: Any, classifier: Any) -> dict[str, Any]:
+    """For a model or a run. Each part is None, or has a `manifest`."""
+    parts = {"detector": detector, "classifier": classifier}
+    header = {"format": FORMAT, "features": FEATURES}
+    return header | {name: part.manifest.to_json() for name, part in parts.items() if part}
+
+
+class DetectorPart(NamedTuple):
+    manifest: Manifest
+    filter_graph: bytes
+    scorer_graphs: tuple[bytes, ...]
+
+    def load(self, classifier: ImageModel | None = None) -> Model:
+        arrays = graphs.read_arrays(self.filter_graph, self.manifest)
+        scorer = graphs.GraphScorer(self.scorer_graphs, self.manifest)
+        return Model(self.manifest, arrays, scorer, classifier)
+
+
+class ClassifierPart(NamedTuple):
+    manifest: ClassifierManifest
+    words_graph: bytes
+    graph: bytes
+
+    def load(self) -> ImageModel:
+        words = graphs.read_words(self.words_graph, self.manifest.bags)
+        return ImageModel(self.manifest, words, graphs.GraphClassifier(self.graph, self.manifest))
+
+
 @dataclass(frozen=True, eq=False)
 class ModelFile:
     """The contents of a model file, before onnxruntime sees them."""
 
-    manifest: Manifest
-    filter_graph: bytes
-    scorer_graphs: tuple[bytes, ...]
+    detector: DetectorPart | None
+    classifier: ClassifierPart | None
     validation: dict[str, Any]
 
     def to_bytes(self) -> bytes:
-        members = {"filter.onnx": self.filter_graph}
-        members |= {f"scorer-{i}.onnx": graph for i, graph in enumerate(self.scorer_graphs)}
+        detector, classifier, members = self.detector, self.classifier, {}
+        if detector:
+            members["filter.onnx"] = detector.filter_graph
+            members |= {f"scorer-{i}.onnx": graph for i, graph in enumerate(detector.scorer_graphs)}
+        if classifier:
+            members |= {"words.onnx": classifier.words_graph, "classifier.onnx": classifier.graph}
         members["validation.json"] = json.dumps(self.validation, indent=1).encode()
-        header = {
-            "format": FORMAT,
-            "features": FEATURES,
-            "detector": self.manifest.to_json(),
-            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in members.items()},
+        header = header_of(detector, classifier)
+        header["sha256"] = {
+            name: hashlib.sha256(data).hexdigest() for name, data in members.items()
         }
         members = {"manifest.json": json.dumps(header, indent=1).encode(), **members}
         packed = io.BytesIO()
@@ -85,26 +133,46 @@ class ModelFile:
                     return member.read(size + 1)
 
             def checked(name: str) -> bytes:
-                if hashlib.sha256(data := unpack(name)).hexdigest() != header["sha256"][name]:
+                if hashlib.sha256(data := unpack(name)).hexdigest() != header["sha256"].pop(name):
                     raise ChiedgeError(f"its {name} has been altered")
                 return data
 
             header = json.loads(unpack("manifest.json"))
-            check_versions(header, FORMAT)
-            manifest = Manifest.from_json(header["detector"])
-            scorers = tuple(checked(f"scorer-{i}.onnx") for i in range(len(manifest.classes)))
-            if len(header["sha256"]) != len(scorers) + 2:
-                raise ChiedgeError("its manifest and its scorers disagree on the classes")
+            (manifest, image_manifest), detector, classifier = read_manifests(header), None, None
+            if manifest:
+                scorers = tuple(checked(f"scorer-{i}.onnx") for i in range(len(manifest.classes)))
+                detector = DetectorPart(manifest, checked("filter.onnx"), scorers)
+            if image_manifest:
+                own = checked("words.onnx"), checked("classifier.onnx")
+                classifier = ClassifierPart(image_manifest, *own)
             validation = json.loads(checked("validation.json"))
-            return cls(manifest, checked("filter.onnx"), scorers, validation)
+            if header["sha256"]:
+                raise ChiedgeError("its manifest and its scorers disagree on the classes")
+            return cls(detector, classifier, validation)
 
-    def load(self) -> Model:
-        from chiedge_runtime.graphs import GraphScorer, read_arrays
+    def load(self, *, context: bool = True) -> Model:
+        """The detector, with the classifier only if that rescores its boxes."""
+        if not self.detector:
+            raise ChiedgeError(NO_DETECTOR)
+        own = self.classifier
+        return self.detector.load(
+            own.load() if context and own and is_on(own.manifest, "boxes") else None
+        )
 
-        arrays = read_arrays(self.filter_graph, self.manifest)
-        return Model(self.manifest, arrays, GraphScorer(self.scorer_graphs, self.manifest))
+    def load_classifier(self, *, context: bool = True) -> Model | ImageModel:
+        """The classifier, inside the detector only if that rescores its labels."""
+        if not self.classifier:
+            raise ChiedgeError(NO_CLASSIFIER)
+        own = self.classifier.load()
+        combined = context and is_on(own.manifest, "label")
+        return self.detector.load(own) if self.detector and combined else own
 
 
-def read_model(path: Path) -> Model:
+def read_model(path: Path, *, context: bool = True) -> Model:
     with refusing(path, "model"):
-        return ModelFile.read(path).load()
+        return ModelFile.read(path).load(context=context)
+
+
+def read_classifier(path: Path, *, context: bool = True) -> Model | ImageModel:
+    with refusing(path, "model"):
+        return ModelFile.read(path).load_classifier(context=context)

@@ -11,7 +11,7 @@ from chiedge_runtime import kernels
 from chiedge_runtime.arena import Buffer, MemoryPlan, format_bytes
 from chiedge_runtime.errors import BudgetError
 from chiedge_runtime.kernels import tables
-from chiedge_runtime.kernels.tables import BINS, RING, SLACK, UNIT
+from chiedge_runtime.kernels.tables import BINS, PATTERNS, RING, SLACK, UNIT
 from chiedge_runtime.manifest import Manifest
 from chiedge_runtime.scales import Scales
 
@@ -55,10 +55,14 @@ def make_plan(
         if budget is None or plan.memory.total_bytes <= budget:
             return plan
         needs.append(plan.memory.total_bytes)
-    raise BudgetError(
-        f"memory_budget is too small for {scales.width}×{scales.height} frames: "
-        f"the smallest that would do is {format_bytes(min(needs))}",
-        min(needs),
+    raise over_budget(scales.width, scales.height, min(needs))
+
+
+def over_budget(width: int, height: int, needed: int) -> BudgetError:
+    return BudgetError(
+        f"memory_budget is too small for {width}×{height} frames: "
+        f"the smallest that would do is {format_bytes(needed)}",
+        needed,
     )
 
 
@@ -75,7 +79,7 @@ def _regions(scales: Scales, threads: int, widest: int, tallest: int) -> Iterato
                 yield Region(np.array([left, top, right, bottom], np.int64), first, last)
 
 
-def _row_buffers(width: int, rows: int, integral_rows: int) -> list[tuple[str, type, int]]:
+def row_buffers(width: int, rows: int, integral_rows: int) -> list[tuple[str, type, int]]:
     """What turning `rows` rows of `width` pixels into an integral image takes."""
     return [
         ("taps", np.int32, width + SLACK),
@@ -95,7 +99,7 @@ def _scan_buffers(scales: Scales, regions: list[Region]) -> list[tuple[str, type
     right = np.where(rows > 0, (maps["left"] + columns + 1) * cells, 0).max(1, initial=0)
     width = int((right - left).max(initial=0)) // UNIT + 2
     return [
-        *_row_buffers(width, 3, RING),
+        *row_buffers(width, 3, RING),
         ("blend", np.uint16, 3 * width + 2 * SLACK),
         # The filter reads a few rows of tiles, and one block of windows, past the last.
         (
@@ -114,12 +118,13 @@ def _score_buffers(manifest: Manifest, scales: Scales, batch: int) -> list[tuple
     area = max(each.patch_columns * each.patch_rows for each in classes) * settings.cell**2
     length = max(manifest.descriptor_length(label) for label in range(len(classes)))
     return [
-        *_row_buffers(width, height + 2, 0)[:-1],
+        *row_buffers(width, height + 2, 0)[:-1],
         ("integral", np.uint16, (area + width + height + 1) * BINS),
         ("blend", np.uint16, 2 * width + scales.width + 2 * SLACK),
         ("cells", np.uint8, settings.sift_scales * 8 * (area // settings.sift_step**2 + 1)),
         ("values", np.float32, length + SLACK),
         ("counts", np.float32, length + SLACK),
+        ("tally", np.int32, settings.texture_tiles(width // settings.cell) * PATTERNS),
         ("descriptors", np.uint8, batch * length + SLACK),
     ]
 
@@ -136,7 +141,7 @@ def _plan(
     regions = list(_regions(scales, threads, widest, tallest))
     # An object raises about ten peaks, and a frame with more tiles has room for more objects.
     tiles = scales.width * scales.height * float(np.sum(scales.cells**-2))
-    wanted = max(each.candidates for each in manifest.classes)
+    wanted = max(16, *(each.candidates for each in manifest.classes))
     peaks = min(max(10 * wanted, int(tiles / 100)), MOST_PEAKS)
     candidates = peaks * len(manifest.classes)
     buffers = [

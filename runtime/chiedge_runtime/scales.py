@@ -100,7 +100,7 @@ class Scales:
         views["first_level"], views["last_level"] = first - origin, last - origin
         cuts = [0, *(np.flatnonzero(np.diff(levels["octave"])) + 1).tolist(), len(steps)]
         octaves = [(a, b) for a, b in itertools.pairwise(cuts) if a < b]
-        return cls(width, height, _mips(width, height), levels, views, octaves)
+        return cls(width, height, mip_table(width, height), levels, views, octaves)
 
     @property
     def cells(self) -> NDArray[np.float64]:
@@ -113,7 +113,7 @@ class Scales:
         return int((self.mips["width"] * self.mips["height"]).sum())
 
 
-def _mips(width: int, height: int) -> tables.Mips:
+def mip_table(width: int, height: int) -> tables.Mips:
     rows, start = [(0, width, height)], 0
     while max(width, height) > 1:
         start += width * height

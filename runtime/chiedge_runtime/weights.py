@@ -44,11 +44,15 @@ def expected_arrays(manifest: Manifest) -> dict[str, tuple[Any, tuple[int, ...]]
     }
 
 
-def check_arrays(manifest: Manifest, arrays: Arrays) -> None:
-    """Refuse arrays that do not fit `manifest`, or whose values the kernels cannot take."""
-    for name, (dtype, shape) in expected_arrays(manifest).items():
+def check_shapes(expected: dict[str, tuple[Any, tuple[int, ...]]], arrays: Arrays) -> None:
+    for name, (dtype, shape) in expected.items():
         if name not in arrays or (arrays[name].dtype, arrays[name].shape) != (dtype, shape):
             raise ChiedgeError(f"the weights {name!r} do not match the manifest")
+
+
+def check_arrays(manifest: Manifest, arrays: Arrays) -> None:
+    """Refuse arrays that do not fit `manifest`, or whose values the kernels cannot take."""
+    check_shapes(expected_arrays(manifest), arrays)
     bounds = {
         "shortlists": (0, len(arrays["vocabulary"]) - 1),
         "filter_gain": (0, 1),
@@ -68,6 +72,18 @@ def orientation_votes(orientations: int, signed: bool) -> tables.U16:
     return padded.reshape(ANGLES, -1, BINS).transpose(1, 0, 2).astype(np.uint16)
 
 
+def pattern_bins() -> tables.U8:
+    """The 58 ring codes with one run of ones, or none, have a bin each. The rest share the next."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    uniform = np.sum(bits != np.roll(bits, 1, 1), 1) <= 2
+    return np.array(np.where(uniform, np.cumsum(uniform) - 1, uniform.sum()), np.uint8)
+
+
+def interleaved(words: tables.I8) -> tables.I8:
+    """Flat tables of 16 words, with four values of each word in turn, as `dot_words` reads them."""
+    return words.reshape(-1, SHORTLIST, words.shape[-1] // 4, 4).transpose(0, 2, 1, 3).ravel()
+
+
 def _own_hog_planes(descriptor: Descriptor) -> bool:
     """Whether the descriptor's HOG differs from the 16 signed bins of the scan and of SIFT."""
     return (descriptor.orientations, descriptor.signed) != (BINS, True)
@@ -81,6 +97,8 @@ def _patch_table(manifest: Manifest) -> tables.Patches:
     table["colour_grid"] = settings.colour_grid
     table["columns"] = [each.patch_columns for each in manifest.classes]
     table["rows"] = [each.patch_rows for each in manifest.classes]
+    for axis in ("columns", "rows"):
+        table[f"texture_{axis}"] = [settings.texture_tiles(cells) for cells in table[axis].tolist()]
     table["length"] = [manifest.descriptor_length(label) for label in range(len(table))]
     table["tile_step"] = 1 if settings.overlap else 2
     table["first_plane"] = _own_hog_planes(settings)
@@ -116,19 +134,18 @@ class KernelWeights:
     codebook: tables.I8
     shortlists: tables.I32
     palette: tables.U8
+    patterns: tables.U8
 
     @classmethod
     def arrange(cls, manifest: Manifest, arrays: Arrays) -> Self:
         check_arrays(manifest, arrays)
         views = view_table(manifest)
         filters = [
-            np.pad(
-                arrays[f"filter_{index}"].clip(-FULL), ((MOST_STRIDE,) * 2, (0, 0), (0, 0))
-            ).ravel()
-            for index in range(len(views))
+            np.pad(arrays[f"filter_{index}"].clip(-FULL), ((MOST_STRIDE,) * 2, (0, odd), (0, 0)))
+            for index, odd in enumerate(views["columns"] % 2)
         ]
-        views["start"] = np.cumsum([0] + [len(weights) for weights in filters[:-1]])
-        views["start"] += MOST_STRIDE * views["columns"] * BINS
+        views["start"] = np.cumsum([0] + [weights.size for weights in filters[:-1]])
+        views["start"] += [weights[:MOST_STRIDE].size for weights in filters]
         views["gain"] = np.rint(arrays["filter_gain"].astype(np.float64) * (UNIT << 20))
         views["bias"] = np.rint(arrays["filter_bias"] * UNIT)
 
@@ -136,19 +153,20 @@ class KernelWeights:
         if _own_hog_planes(settings := manifest.descriptor):
             votes.append(orientation_votes(settings.orientations, settings.signed))
 
-        # Tables of 16 words, four values of each word in turn; then the lane numbers.
         shortlisted = arrays["vocabulary"][arrays["shortlists"]]
         words = np.concatenate([arrays["coarse_words"][None], shortlisted]).clip(0)
-        interleaved = words.reshape(-1, SHORTLIST, SIFT_LENGTH // 4, 4).transpose(0, 2, 1, 3)
-        parts = interleaved.ravel(), np.arange(SHORTLIST, dtype=np.int8)
+        parts = interleaved(words), np.arange(SHORTLIST, dtype=np.int8)  # and the lane numbers
         return cls(
             views=views,
-            filters=np.concatenate(filters),
+            filters=np.concatenate(
+                filters, None, out=aligned_empty(sum(f.size for f in filters), np.int8)
+            ),
             patches=_patch_table(manifest),
             votes=np.concatenate(votes).ravel(),
             codebook=np.concatenate(parts, out=aligned_empty(words.size + SHORTLIST, np.int8)),
             shortlists=arrays["shortlists"].flatten(),
             palette=arrays["palette"].flatten(),
+            patterns=pattern_bins(),
         )
 
     @property

@@ -61,10 +61,11 @@ class Worker:
                 weights.codebook,
                 weights.shortlists,
                 weights.palette,
+                weights.patterns,
             ),
             *(
                 buffers[f"patch {name}"]
-                for name in (*rows, "integral", "cells", "values", "counts")
+                for name in (*rows, "integral", "cells", "values", "counts", "tally")
             ),
             buffers["patch descriptors"],
         )

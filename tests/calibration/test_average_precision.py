@@ -63,7 +63,7 @@ def test_ap_agrees_with_mmeval(seed, mode, key):
             for t in truths
         ],
     )
-    assert summarise(detections, truths, ["a", "b"])[key] == pytest.approx(
+    assert summarise(curves(detections, truths, 2), ["a", "b"])[key] == pytest.approx(
         expected["mAP"], abs=1e-5
     )
 
@@ -104,6 +104,6 @@ def test_a_perfect_score_on_few_objects_is_still_uncertain():
 
 def test_a_class_without_objects_is_left_out_and_no_objects_at_all_is_an_error():
     box = [[0, 0, 9, 9]]
-    assert summarise([found(box, [1])], [truth(box)], ["a", "b"])["ap"] == {"a": 1}
-    with pytest.raises(ChiedgeError, match="no boxes of a"):
-        summarise([found(box, [1])], [truth(box, -1)], ["a"])
+    assert summarise(curves([found(box, [1])], [truth(box)], 2), ["a", "b"])["ap"] == {"a": 1}
+    with pytest.raises(ChiedgeError, match="no labels of a"):
+        summarise(curves([found(box, [1])], [truth(box, -1)], 1), ["a"])

@@ -9,9 +9,10 @@ import pytest
 from chiedge import ChiedgeError, Detector
 from chiedge.profiling import board, fitting
 from chiedge.profiling.frames import made_up
-from chiedge_runtime.detector import STAGES
 from chiedge_runtime.model_file import ModelFile
 from tests.stored import MODEL, PHOTO
+
+STAGES = ("pyramid", "tiles", "filter", "candidates", "describe", "score", "suppress")
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -97,7 +98,7 @@ def test_calibrate_rewrites_only_the_manifest_and_can_be_undone(cli, tmp_path, m
     with zipfile.ZipFile(model) as new, zipfile.ZipFile(MODEL) as old:
         assert [n for n in old.namelist() if old.read(n) != new.read(n)] == ["manifest.json"]
     cli("calibrate", model)
-    assert ModelFile.read(model).manifest == ModelFile.read(MODEL).manifest
+    assert ModelFile.read(model).detector == ModelFile.read(MODEL).detector
 
 
 @pytest.mark.parametrize(

@@ -21,17 +21,17 @@ from chiedge_runtime.images import read_image
 from chiedge_runtime.manifest import with_fields
 from chiedge_runtime.model_file import ModelFile, read_model
 from chiedge_training.data import load_dataset
-from chiedge_training.feature_map import approximate
+from chiedge_training.feature_map import Chi2Map
 from chiedge_training.run_folder import Run
 from tests.stored import EXPECTED, MODEL, PHOTO, RUN
 
-SMALL = MapSize(2, 28, 128)
+SMALL = MapSize(2, 28)
 
 
 @pytest.fixture(scope="module")
 def new_windows(demo_run, demo_set):
     """Descriptors of class 0's candidates in images that training never saw."""
-    run = Run.read(demo_run)
+    run = Run.read(demo_run).detector
     engine, descriptors = Engine(run.manifest, run.arrays), []
     for sample in load_dataset(demo_set, ["test"]).samples:
         engine.load(sample.read())
@@ -52,7 +52,7 @@ def test_the_graphs_are_standard_onnx_and_the_file_holds_nothing_else(demo_model
 
 def test_in_stock_onnxruntime_the_scorer_follows_the_exact_kernel(demo_model, new_windows):
     svm, descriptors = new_windows
-    session = onnxruntime.InferenceSession(ModelFile.read(demo_model).scorer_graphs[0])
+    session = onnxruntime.InferenceSession(ModelFile.read(demo_model).detector.scorer_graphs[0])
     [exported], exact = session.run(None, {"descriptors": descriptors}), svm.predict(descriptors)
     assert spearman(exported[:, 0], exact[:, 0]) > 0.97
     assert np.abs(exported[:, 0] - exact[:, 0]).mean() < 0.05
@@ -62,10 +62,10 @@ def test_in_stock_onnxruntime_the_scorer_follows_the_exact_kernel(demo_model, ne
 def test_the_graph_computes_the_map_and_a_larger_map_comes_closer(new_windows):
     svm, descriptors = new_windows
     fitting, others, errors = descriptors[::2], descriptors[1::2], []
-    for size in (MapSize(1, 1, 4), MapSize(3, 60, 500)):
-        pipeline = approximate(svm, fitting, *size, svm.predict(fitting)[:, 0])
-        mapped = pipeline.predict(others)
-        assert np.allclose(run_graph(scorer_graph(pipeline), others), mapped, atol=2e-3)
+    for size in (MapSize(1, 1), MapSize(3, 60)):
+        fitted = Chi2Map(svm.expansion, *size).fit(fitting, svm.predict(fitting)[:, :1])
+        mapped = fitted.predict(others)
+        assert np.allclose(run_graph(scorer_graph(fitted), others), mapped, atol=2e-3)
         errors.append(np.std(mapped[:, 0] - svm.predict(others)[:, 0]))
     assert errors[1] < errors[0] / 2
 
@@ -76,7 +76,7 @@ def test_in_stock_onnxruntime_the_filter_graph_gives_the_scans_scores():
     engine.load(read_image(PHOTO))
     found, session = (
         engine.propose(),
-        onnxruntime.InferenceSession(ModelFile.read(MODEL).filter_graph),
+        onnxruntime.InferenceSession(ModelFile.read(MODEL).detector.filter_graph),
     )
     assert len(found.scores) > 10
     for (view, *place), score in zip(found.places, found.scores, strict=True):
@@ -105,13 +105,12 @@ def test_the_stored_run_still_exports_without_its_photos_and_repeatably(tmp_path
 def crippled_under_rank_20(monkeypatch):
     """Small maps see only the first quarter of the descriptor."""
 
-    def approximate_part(svm, windows, terms, rank, landmarks, exact):
-        pipeline = approximate(svm, windows, terms, rank, landmarks, exact)
-        if rank < 20:
-            pipeline["map"].polynomial_[:, windows.shape[1] // 4 :] = 0
-        return pipeline
+    def crippled_graph(fitted):
+        if fitted.rank < 20:
+            fitted.polynomial_[:, fitted.polynomial_.shape[1] // 4 :] = 0
+        return scorer_graph(fitted)
 
-    monkeypatch.setattr(scorers, "approximate", approximate_part)
+    monkeypatch.setattr(scorers, "scorer_graph", crippled_graph)
 
 
 @pytest.mark.usefixtures("crippled_under_rank_20")
@@ -120,13 +119,13 @@ def test_a_crippled_map_is_refused_and_the_earlier_model_stays(tmp_path):
     with pytest.raises(
         ChiedgeError, match=r"does not match the exact kernel: Spearman is .* rank 8"
     ):
-        export(RUN, model, tmp_path / "report.html", [MapSize(1, 4, 8), MapSize(2, 8, 8)])
+        export(RUN, model, tmp_path / "report.html", [MapSize(1, 4), MapSize(2, 8)])
     assert model.read_bytes() == MODEL.read_bytes() and list(tmp_path.iterdir()) == [model]
 
 
 @pytest.mark.usefixtures("crippled_under_rank_20")
 def test_a_map_that_fails_is_enlarged(tmp_path):
-    validation = export(RUN, tmp_path / "model", tmp_path / "report", [MapSize(1, 4, 8), SMALL])
+    validation = export(RUN, tmp_path / "model", tmp_path / "report", [MapSize(1, 4), SMALL])
     assert [each["map"]["rank"] for each in validation["classes"]] == [SMALL.rank] * 2
 
 
@@ -145,9 +144,11 @@ def test_ap_may_fall_by_a_hundredth_or_on_a_small_set_within_its_interval(object
 
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     run, name = Run.read(RUN), "<script>alert('../x')</script>"
-    manifest = with_fields(run.manifest, name=[name, "b"], threshold=[0.9999, 0.0001])
+    manifest = with_fields(run.detector.manifest, name=[name, "b"], threshold=[0.9999, 0.0001])
     held_back = [dataclasses.replace(s, path=s.path.with_name('"><i>.jpg')) for s in run.held_back]
-    dataclasses.replace(run, manifest=manifest, held_back=held_back).write(tmp_path / "run")
+    dataclasses.replace(
+        run, detector=run.detector._replace(manifest=manifest), held_back=held_back
+    ).write(tmp_path / "run")
     export(tmp_path / "run", tmp_path / "model", tmp_path / "report.html", [SMALL])
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script" not in page and "<i>" not in page

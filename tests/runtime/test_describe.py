@@ -70,6 +70,20 @@ def test_colour_tiles_hold_the_palettes_shares():
     assert np.abs(found["colour"].reshape(4, 16) - shares).max() < 0.01
 
 
+def test_texture_tiles_count_the_uniform_patterns():
+    centre, ring = (
+        PATCH[1:-1, 1:-1],
+        [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)],
+    )
+    bits = [PATCH[y : y + 48, x : x + 32] > centre + 2 for y, x in ring]
+    codes = np.packbits(bits, axis=0)[0]
+    uniform = [code for code in range(256) if (f"{code:08b}" * 2)[:9].count("01") <= 1]
+    bins = np.array([uniform.index(code) if code in uniform else 58 for code in range(256)])[codes]
+    tiles = bins.reshape(3, 16, 2, 16).swapaxes(1, 2).reshape(6, -1)
+    expected = np.minimum([3 * np.bincount(tile, minlength=64) / 256 for tile in tiles], 1)
+    assert np.abs(channels(texture_tile=4)[0]["texture"].reshape(6, 64) - expected).max() < 0.01
+
+
 @pytest.mark.parametrize("zoom", [2, 3, 4])
 def test_a_box_has_much_the_same_descriptor_at_any_resolution(zoom):
     large = channels(BOX * zoom, IMAGE.repeat(zoom, 0).repeat(zoom, 1))[0]["hog"]
@@ -91,6 +105,7 @@ def test_a_box_has_much_the_same_descriptor_at_any_resolution(zoom):
         sift_smallest=st.integers(1, 2),
         sift_scales=st.integers(1, 3),
         colour_grid=st.integers(0, 8),
+        texture_tile=st.integers(0, 16),
     ),
 )
 def test_any_box_has_a_descriptor_that_does_not_depend_on_its_neighbours(box, size, descriptor):

@@ -13,8 +13,8 @@ from tests.stored import MODEL
 WHOLE = MODEL.read_bytes()
 
 
-def rewritten(folder, change):
-    with zipfile.ZipFile(MODEL) as archive:
+def rewritten(folder, change, model=MODEL):
+    with zipfile.ZipFile(model) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     header = json.loads(members["manifest.json"])
     change(header, members)
@@ -57,7 +57,7 @@ def test_a_cut_or_a_damaged_stretch_is_refused_in_one_line(tmp_path_factory, at,
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda h, m: h.update(format=2), "newer chiedge"),
+        (lambda h, m: h.update(format=3), "newer chiedge"),
         (lambda h, m: h.update(features=2), "newer chiedge"),
         (lambda h, m: m.update({"scorer-0.onnx": m["scorer-1.onnx"]}), "has been altered"),
         (lambda h, m: m.pop("filter.onnx"), "damaged"),
@@ -89,9 +89,10 @@ def test_a_graph_that_points_at_another_file_is_refused(tmp_path, monkeypatch):
     onnx = pytest.importorskip("onnx")
     monkeypatch.chdir(tmp_path)
     original = ModelFile.read(MODEL)
-    graph = onnx.load_from_string(original.filter_graph)
+    graph = onnx.load_from_string(original.detector.filter_graph)
     onnx.save(graph, "filter.onnx", save_as_external_data=True, location="outside.bin")
-    changed = dataclasses.replace(original, filter_graph=(tmp_path / "filter.onnx").read_bytes())
+    detector = original.detector._replace(filter_graph=(tmp_path / "filter.onnx").read_bytes())
+    changed = dataclasses.replace(original, detector=detector)
     (tmp_path / "model").write_bytes(changed.to_bytes())
     with pytest.raises(ChiedgeError, match="points at data outside the file"):
         Detector("model")

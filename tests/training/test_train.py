@@ -135,7 +135,7 @@ def test_large_photos_give_a_model_in_their_own_pixels(ten, cli, tmp_path):
         cv2.imwrite(str(image), cv2.resize(read_image(image), None, fx=8, fy=8))
     result = cli("train", data, "-o", tmp_path / "run", *TINY, "--jobs", 1)
     assert "reducing large photos" in result.stderr
-    assert 200 < Run.read(tmp_path / "run").manifest.classes[0].min_size < 600
+    assert 200 < Run.read(tmp_path / "run").model.manifest.classes[0].min_size < 600
     for photos in (data, ten):  # the second are what a small camera would see
         scores = cli("eval", tmp_path / "run", photos, "--split", "train", "--json").stdout
         assert json.loads(scores)["map"] > 0.85

@@ -122,5 +122,14 @@ def measure_windows(
             yield group, manifest, arrays, own, scorers
 
     title = "describing windows" if scorers is None else "mining for the second stage"
-    found = run_tasks(title, _measure, list(tasks()))
-    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+    results, done = list[Any](), [0] * len(windows)
+    for parts in run_tasks(title, _measure, tasks(), len(groups)):
+        # Filled in place: joining the parts at the end would hold everything twice.
+        results = results or [
+            np.empty((len(own), part.shape[1]), part.dtype)
+            for own, part in zip(windows, parts, strict=True)
+        ]
+        for label, part in enumerate(parts):
+            results[label][done[label] : done[label] + len(part)] = part
+            done[label] += len(part)
+    return results

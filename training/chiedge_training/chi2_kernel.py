@@ -11,7 +11,7 @@ over a common denominator, which leaves one division in four.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,15 +91,19 @@ class Prepared:
         return result
 
 
-def kernel_matrix(descriptors: U8, gamma: Floats) -> NDArray[np.float64]:
-    """K between all pairs. `gamma` has one entry for each value of a descriptor."""
+def distance_matrix(descriptors: U8, gamma: Floats) -> F32:
+    """Σ γ χ² between all pairs. `gamma` has one entry for each value of a descriptor."""
     prepared = Prepared(descriptors, gamma)
-    matrix = np.empty((len(descriptors), len(descriptors)))
+    matrix = np.empty((len(descriptors), len(descriptors)), np.float32)
     for first in range(0, len(descriptors), ROWS_AT_ONCE):
-        block = np.exp(-prepared.distances(prepared, first, first))
+        block = prepared.distances(prepared, first, first)
         matrix[first:, first : first + len(block)] = block.T
         matrix[first : first + len(block), first:] = block
     return matrix
+
+
+def kernel_matrix(descriptors: U8, gamma: Floats) -> NDArray[np.float64]:
+    return np.exp(-distance_matrix(descriptors, gamma)).astype(np.float64)
 
 
 def kernel_sums(descriptors: U8, others: Prepared, gamma: Floats, weights: Floats) -> Floats:
@@ -119,6 +123,23 @@ def choose_gamma(descriptors: U8, channels: Sequence[int]) -> Floats:
         prepared = Prepared(part, np.ones(part.shape[1]))
         gammas.append(1 / max(float(prepared.distances(prepared).mean()), 1e-3))
     return np.repeat(gammas, channels)
+
+
+class Expansion(NamedTuple):
+    """SVMs for some classes that share their support vectors, as the feature map takes them.
+
+    Attributes:
+        weights, bias: (support, classes) and (classes,).
+        gamma: (length, classes).
+        linear, linear_bias: further outputs, descriptor @ linear + linear_bias.
+    """
+
+    support: U8
+    weights: Floats
+    bias: Floats
+    gamma: Floats
+    linear: Floats
+    linear_bias: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +164,11 @@ class Chi2Svm:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(**{**arrays, "bias": float(arrays["bias"])})  # type: ignore[arg-type]
+
+    @property
+    def expansion(self) -> Expansion:
+        one = self.weights[:, None], np.array([self.bias]), self.gamma[:, None]
+        return Expansion(self.support, *one, self.box_weights, self.box_bias)
 
     @functools.cached_property
     def _prepared(self) -> Prepared:

@@ -6,7 +6,7 @@ not depend on where they ran.
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -53,20 +53,24 @@ def _on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def run_tasks(
-    title: str, function: Callable[..., Result], tasks: Sequence[Sequence[Any]]
+    title: str, function: Callable[..., Result], tasks: Iterable[Sequence[Any]], count: int = 0
 ) -> Iterator[Result]:
-    """`function(*task)` for each task, in order."""
+    """`function(*task)` for each task, in order.
+
+    Given their `count`, tasks are taken from the iterable only as workers are ready for them.
+    """
+    count = count or len(tasks := list(tasks))
     calls = (joblib.delayed(_on_one_thread)(function, *task) for task in tasks)
-    jobs = 1 if len(tasks) == 1 else None
+    jobs = 1 if count == 1 else None
     results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
     layout = "{desc:<28}{percentage:3.0f}%|{bar:24}| {elapsed}<{remaining}"
-    yield from tqdm(results, title, len(tasks), bar_format=layout, mininterval=1)
+    yield from tqdm(results, title, count, bar_format=layout, mininterval=1)
 
 
-def in_groups(shots: Sequence[Shot]) -> list[list[Shot]]:
+def in_groups(shots: Sequence[Shot], size: int = IMAGES_PER_TASK) -> list[list[Shot]]:
     """Shots in tasks of a few images. An image's shots stay together, so it is decoded once."""
     images = [list(own) for _, own in itertools.groupby(shots, lambda shot: shot.image)]
     return [
-        [shot for own in images[at : at + IMAGES_PER_TASK] for shot in own]
-        for at in range(0, len(images), IMAGES_PER_TASK)
+        [shot for own in images[at : at + size] for shot in own]
+        for at in range(0, len(images), size)
     ]

@@ -14,16 +14,21 @@ from chiedge_runtime.images import IMAGE_SUFFIXES, images_in, read_image, video_
 from chiedge_runtime.manifest import Manifest, with_fields
 from chiedge_training.data import Sample
 from chiedge_training.parallel import run_tasks
+from chiedge_training.settings import Settings
+from chiedge_training.views import Layout
 
 SMALL_ENOUGH = 600  # the square root of an area, in pixels
 MOST_NEGATIVES = 200
 
 
-def reduction(manifest: Manifest) -> int:
+def reduction(layout: Layout, settings: Settings) -> int:
     """The power of two by which photos can shrink with no loss to the smallest objects."""
-    cell = manifest.descriptor.cell
-    spare = min(c.min_size / (cell * max(c.patch_columns, c.patch_rows)) for c in manifest.classes)
-    return 1 << int(math.log2(max(min(spare, manifest.frame_size / SMALL_ENOUGH), 1)))
+    size = float(np.median([math.sqrt(each.width * each.height) for each in layout.samples]))
+    spares = [size / max(SMALL_ENOUGH, settings.bags.image_size)]
+    for each in layout.manifest.classes if layout.manifest else ():
+        patch = settings.descriptor.cell * max(each.patch_columns, each.patch_rows)
+        spares.append(each.min_size / patch)
+    return 1 << int(math.log2(max(min(spares), 1)))
 
 
 def rescaled(manifest: Manifest, factor: float) -> Manifest:

@@ -8,25 +8,35 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from chiedge_calibration.combination import TASKS, Evidence
+from chiedge_runtime.classifier.combination import Task
+from chiedge_runtime.classifier.manifest import ClassifierManifest
+from chiedge_runtime.classifier.words import check_words
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.files import replacing
 from chiedge_runtime.kernels.tables import F32, U8
 from chiedge_runtime.manifest import Manifest
-from chiedge_runtime.model import Model
-from chiedge_runtime.model_file import FEATURES, check_versions, refusing
+from chiedge_runtime.model import ImageModel, Model
+from chiedge_runtime.model_file import (
+    NO_CLASSIFIER,
+    NO_DETECTOR,
+    header_of,
+    read_manifests,
+    refusing,
+)
 from chiedge_runtime.plan import Footprint
 from chiedge_runtime.weights import Arrays, check_arrays
 from chiedge_training import stages
 from chiedge_training.chi2_kernel import Chi2Svm
+from chiedge_training.classifier.multichannel import MultichannelSvm
 from chiedge_training.data import Sample
 
-FORMAT = 1
 FILE = "run.npz"
 LABELS = ("boxes", "labels", "ignore", "crowd")
 
@@ -71,33 +81,69 @@ class Predictors:
         out[:] = self._predictors[label].predict(descriptors)
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A trained detector with its exact kernel.
-
-    Attributes:
-        held_back: images that the SVMs have not seen, on which `export` validates.
-        fitting: other images, on which it fits the feature map.
-        about: the settings, and each class's AP in the trial model.
-    """
-
+class TrainedDetector(NamedTuple):
     manifest: Manifest
     arrays: Arrays
     svms: list[Chi2Svm]
+
+    def model(self, classifier: ImageModel | None = None) -> Model:
+        return Model(self.manifest, self.arrays, Predictors(self.svms), classifier)
+
+
+class TrainedClassifier(NamedTuple):
+    manifest: ClassifierManifest
+    words: Arrays
+    svm: MultichannelSvm
+
+    def model(self) -> ImageModel:
+        return ImageModel(*self)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A trained detector, classifier or both, with their exact kernels.
+
+    Attributes:
+        held_back: images that the SVMs have not seen, on which `export` validates.
+        fitting: other images, on which it fits the feature maps.
+        about: the settings, and each class's held-out AP.
+        evidence: what the combination of the two was fitted on, for each task.
+    """
+
+    detector: TrainedDetector | None
+    classifier: TrainedClassifier | None
     fitting: list[StoredSample]
     held_back: list[StoredSample]
     about: dict[str, Any]
+    evidence: dict[Task, Evidence] = dataclasses.field(default_factory=dict)
 
     @property
     def model(self) -> Model:
-        return Model(self.manifest, self.arrays, Predictors(self.svms))
+        if not self.detector:
+            raise ChiedgeError(f"cannot use this run: {NO_DETECTOR}")
+        return self.detector.model(self.classifier.model() if self.classifier else None)
+
+    @property
+    def image_model(self) -> Model | ImageModel:
+        if not self.classifier:
+            raise ChiedgeError(f"cannot use this run: {NO_CLASSIFIER}")
+        return self.model if self.detector else self.classifier.model()
 
     def write(self, folder: Path) -> None:
-        header = {"format": FORMAT, "features": FEATURES, "detector": self.manifest.to_json()}
-        arrays = {"header": np.array(json.dumps(header | {"about": self.about}))}
-        arrays |= stages.flatten([self.arrays], "filters/")
-        for name in ("svms", "fitting", "held_back"):
-            arrays |= stages.flatten([each.to_arrays() for each in getattr(self, name)], f"{name}/")
+        detector, classifier = self.detector, self.classifier
+        header = header_of(detector, classifier) | {"about": self.about}
+        groups = {
+            "fitting": [each.to_arrays() for each in self.fitting],
+            "held_back": [each.to_arrays() for each in self.held_back],
+            "evidence": [self.evidence[task].to_arrays() for task in TASKS if self.evidence],
+        }
+        if detector:
+            groups |= {"filters": [detector.arrays], "svms": [s.to_arrays() for s in detector.svms]}
+        if classifier:
+            groups["classifier"] = [classifier.words, classifier.svm.to_arrays()]
+        arrays = {"header": np.array(json.dumps(header))}
+        for name, group in groups.items():
+            arrays |= stages.flatten(group, f"{name}/")
         with replacing(folder / FILE) as file:
             np.savez(file, allow_pickle=False, **arrays)
 
@@ -111,19 +157,36 @@ class Run:
             raise ChiedgeError(f"{folder}: {cause}")
         with refusing(folder / FILE, "run"), np.load(folder / FILE) as stored:
             header = json.loads(str(stored["header"]))
-            check_versions(header, FORMAT)
-            manifest = Manifest.from_json(header["detector"])
-            [arrays] = stages.unflatten(stored, "filters/")
-            svms = [Chi2Svm.from_arrays(each) for each in stages.unflatten(stored, "svms/")]
+            manifest, image_manifest = read_manifests(header)
             fitting, held_back = (
                 [StoredSample.from_arrays(each) for each in stages.unflatten(stored, prefix)]
                 for prefix in ("fitting/", "held_back/")
             )
-            lengths = [manifest.descriptor_length(c) for c in range(len(manifest.classes))]
-            check_arrays(manifest, arrays)
-            if [svm.support.shape[1] for svm in svms] != lengths:
-                raise ChiedgeError("its SVMs do not match its manifest")
-            return cls(manifest, arrays, svms, fitting, held_back, header["about"])
+            evidence = map(Evidence.from_arrays, stages.unflatten(stored, "evidence/"))
+            return cls(
+                _read_detector(manifest, stored) if manifest else None,
+                _read_classifier(image_manifest, stored) if image_manifest else None,
+                *(fitting, held_back, header["about"], dict(zip(TASKS, evidence, strict=False))),
+            )
+
+
+def _read_detector(manifest: Manifest, stored: Any) -> TrainedDetector:
+    [arrays] = stages.unflatten(stored, "filters/")
+    svms = [Chi2Svm.from_arrays(each) for each in stages.unflatten(stored, "svms/")]
+    lengths = [manifest.descriptor_length(c) for c in range(len(manifest.classes))]
+    check_arrays(manifest, arrays)
+    if [svm.support.shape[1] for svm in svms] != lengths:
+        raise ChiedgeError("its SVMs do not match its manifest")
+    return TrainedDetector(manifest, arrays, svms)
+
+
+def _read_classifier(manifest: ClassifierManifest, stored: Any) -> TrainedClassifier:
+    words, arrays = stages.unflatten(stored, "classifier/")
+    svm = MultichannelSvm(**arrays)
+    check_words(manifest.bags, words)
+    if (svm.support.shape[1], len(svm.bias)) != (manifest.bags.length, len(manifest.classes)):
+        raise ChiedgeError("its classifier does not match its manifest")
+    return TrainedClassifier(manifest, words, svm)
 
 
 def check_output_folder(folder: Path) -> None:

@@ -17,7 +17,7 @@ from chiedge_runtime.weights import Arrays
 from chiedge_training.box_regression import fit_box_regression
 from chiedge_training.candidates import measure_windows
 from chiedge_training.chi2_kernel import Chi2Svm, choose_gamma, kernel_matrix
-from chiedge_training.feature_map import approximate
+from chiedge_training.feature_map import Chi2Map
 from chiedge_training.parallel import run_tasks
 from chiedge_training.settings import Settings
 from chiedge_training.shots import TRIAL, Shot
@@ -27,7 +27,7 @@ from chiedge_training.windows import Windows
 from chiedge_training.working_set import CHECKED, Roles, WorkingSet, held_back_candidates
 
 C_CHOICES = (10.0, 2.0)
-MINING_MAP = 2, 32, 100_000  # terms, rank, and every support vector a landmark
+MINING_MAP = 2, 28  # terms and rank
 
 
 class Trained(NamedTuple):
@@ -45,10 +45,10 @@ class Trained(NamedTuple):
 
 
 def _kernel(descriptors: U8, channels: dict[str, int], settings: Settings) -> tuple[Floats, Floats]:
-    weights = {"hog": 1, "bof": settings.bof_weight, "colour": settings.colour_weight}
+    weights = [1 if name == "hog" else getattr(settings, f"{name}_weight") for name in channels]
     lengths = list(channels.values())
     gamma = choose_gamma(descriptors, lengths) * settings.gamma
-    gamma *= np.repeat([weights[name] for name in channels], lengths)
+    gamma *= np.repeat(weights, lengths)
     return gamma, kernel_matrix(descriptors, gamma)
 
 
@@ -66,7 +66,7 @@ def _fit_for_mining(
     for rows in (roles.trial, roles.final):
         fit = fit_svm(kernel, roles.positive, rows, C_CHOICES[0])
         svm = _svm(descriptors, gamma, fit, (np.zeros((len(gamma), 4)), np.zeros(4)))
-        results.append((approximate(svm, typical, *MINING_MAP), fit[0]))
+        results.append((Chi2Map(svm.expansion, *MINING_MAP).fit(typical), fit[0]))
     return results
 
 
@@ -118,7 +118,8 @@ def train_scorers(
         own = [task[1:] for task in tasks(last=False)]
         fits = list(run_tasks("training χ² SVMs", _fit_for_mining, own))
         scorers = [[scorer for scorer, _ in pair] for pair in fits]
-        scores = measure_windows(shots, manifest, arrays, windows, scorers)
+        scored = [own[each.scored] for own, each in zip(windows, selections, strict=True)]
+        scores = measure_windows(shots, manifest, arrays, scored, scorers)
         for each, pair, found in zip(selections, fits, scores, strict=True):
             yield each.mined([weights for _, weights in pair], found)
 

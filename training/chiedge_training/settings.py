@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from chiedge_runtime.checked import Checked, Within
+from chiedge_runtime.classifier.channels import Bags
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Share
 
@@ -25,14 +26,15 @@ class Settings(Checked):
     seed: Annotated[int, Within(0, 2**31)] = 0
 
     views: Annotated[int, Within(1, MAX_VIEWS)] = 3
+    sides: bool = False
     filter_tiles: Annotated[int, Within(16, 600)] = 150
     filter_margin: Annotated[int, Within(0, 4)] = 1
-    filter_c: Annotated[float, Within(1e-6, 1e3)] = 0.005
-    filter_rounds: Rounds = 2
+    filter_c: Annotated[float, Within(1e-6, 1e3)] = 0.003
+    filter_rounds: Rounds = 3
     realign_rounds: Rounds = 2
     filter_positives: Count = 800
-    filter_negatives: Count = 2400
-    mining_images: Count = 250
+    filter_negatives: Count = 4000
+    mining_images: Count = 200
     levels_per_octave: Annotated[int, Within(1, 12)] = 4
     stride: Annotated[int, Within(1, 2)] = 2
     least_cell: Annotated[float, Within(0.5, 8)] = 2.0
@@ -49,17 +51,31 @@ class Settings(Checked):
     gamma: Annotated[float, Within(0.05, 20)] = 1.0
     bof_weight: Annotated[float, Within(0.01, 10)] = 0.35
     colour_weight: Annotated[float, Within(0.01, 10)] = 0.5
+    texture_weight: Annotated[float, Within(0.01, 10)] = 0.6
     refine_boxes: bool = True
 
+    context: bool = False
+    bags: Bags = field(default_factory=Bags)
+    classifier_images: Annotated[int, Within(16, 10_000)] = 4000
+    generations: Annotated[int, Within(0, 100)] = 0
+    classifier_ms: Annotated[float, Within(0, 1e5)] = 0.0
+
+    @property
+    def facings(self) -> int:
+        """The views that each shape has: facing left and facing right, or one for both."""
+        return 2 if self.sides and self.mirror else 1
+
     def changed(self, assignments: Iterable[str]) -> "Settings":
-        """A copy with `name=value` assignments applied. The descriptor's fields count as ours."""
+        """A copy with `name=value` assignments applied. Nested fields count as ours."""
         fields = self.to_json()
+        groups = fields, fields["descriptor"], fields["bags"]
+        owners = {name: own for own in groups for name in own if not isinstance(own[name], dict)}
         for assignment in assignments:
             name, _, text = (part.strip() for part in assignment.partition("="))
-            owner = fields["descriptor"] if name in fields["descriptor"] else fields
-            if name not in owner or name == "descriptor":
-                names = sorted({*fields, *fields["descriptor"]} - {"descriptor"})
-                raise ChiedgeError(f"there is no setting {name!r}; there are {', '.join(names)}")
+            if not (owner := owners.get(name)):
+                raise ChiedgeError(
+                    f"there is no setting {name!r}; there are {', '.join(sorted(owners))}"
+                )
             try:
                 owner[name] = text if isinstance(owner[name], str) else json.loads(text.lower())
             except ValueError:
@@ -71,24 +87,33 @@ FAST = Settings()
 ACCURATE = dataclasses.replace(
     FAST,
     descriptor=Descriptor(cell=8, margin=1, sift_step=3),
+    sides=True,
+    filter_c=0.0015,
+    filter_rounds=5,
+    filter_negatives=7000,
     stride=1,
-    mining_images=400,
     small_share=0.03,
-    candidates=60,
+    candidates=50,
     fewer_candidates=False,
-    negatives=4000,
+    negatives=5000,
     scorer_rounds=2,
-    bof_weight=1.0,
+    bof_weight=0.9,
     colour_weight=0.3,
+    context=True,
+    bags=Bags(image_size=432, image_words=2000, dense_scales=6, dense_factor=1.3),
 )
 PAPER = dataclasses.replace(
     ACCURATE,
-    descriptor=Descriptor(cell=8, margin=0, sift_step=3, colour_grid=0),
+    descriptor=Descriptor(cell=8, margin=0, sift_step=3, colour_grid=0, texture_tile=0),
+    sides=False,
     filter_margin=0,
     realign_rounds=0,
     candidates=200,
-    negatives=6000,
+    negatives=4000,
     scorer_rounds=0,
+    bof_weight=1.0,
     refine_boxes=False,
+    bags=Bags("*", image_size=432, image_words=4000, dense_scales=10, dense_factor=1.2),
+    generations=6,
 )
 PRESETS = {"fast": FAST, "accurate": ACCURATE, "paper": PAPER}

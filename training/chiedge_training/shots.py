@@ -138,6 +138,16 @@ def plan_shots(samples: Sequence[Sample], classes: int, settings: Settings) -> l
     return shots
 
 
+def in_turns(shots: Sequence[Shot], classes: int) -> list[Shot]:
+    """In an order in which each class takes its turn to choose, so that any start of it is fair."""
+    turns, order = np.zeros(classes + 1), []
+    for shot in sorted(shots, key=lambda shot: shot.random(5).random()):
+        present = np.unique(shot.sample.labels[shot.sample.wanted]).tolist() or [classes]
+        order.append((turns[present].min(), shot.image, shot))
+        turns[present] += 1
+    return [shot for *_, shot in sorted(order)]
+
+
 def taken(shots: Sequence[Shot]) -> Iterator[tuple[Shot, NDArray[np.uint8], Sample]]:
     """Each shot with its pixels and labels. One image is in memory at a time."""
     image, pixels = -1, np.empty(0, np.uint8)

@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from chiedge_calibration.average_precision import Curve
+from chiedge_calibration.average_precision import curves
+from chiedge_calibration.combination import TASKS, Evidence, fit_combination
 from chiedge_calibration.tuning import Scored, calibrate
+from chiedge_runtime.classifier.combination import Task
+from chiedge_runtime.classifier.manifest import ClassifierManifest
+from chiedge_runtime.detections import Detections
 from chiedge_runtime.manifest import Manifest, with_fields
 from chiedge_training import photos
 from chiedge_training.candidates import find_windows
-from chiedge_training.data import Sample
+from chiedge_training.classifier.train import train_classifier
 from chiedge_training.linear_filter import train_filters
-from chiedge_training.run_folder import Run, StoredSample, check_output_folder
+from chiedge_training.run_folder import Run, StoredSample, TrainedDetector, check_output_folder
 from chiedge_training.second_stage import Trained, train_scorers
 from chiedge_training.settings import Settings
-from chiedge_training.shots import FINAL, TRIAL, Shot, plan_shots
+from chiedge_training.shots import FINAL, TRIAL, Shot, in_turns, plan_shots
 from chiedge_training.stages import Stages, fingerprint
 from chiedge_training.views import Layout
 from chiedge_training.vocabulary import learn_vocabulary
@@ -30,50 +34,71 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
     check_output_folder(folder)
     footage = [path for source in negatives for path in photos.negative_files(source)]
     stamps = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in footage]
-    stages = Stages(folder, fingerprint(layout.samples, layout.manifest, settings, stamps))
+    key = fingerprint(layout.samples, layout.class_names, layout.manifest, settings, stamps)
+    stages, classes = Stages(folder, key), len(layout.class_names)
 
-    factor = photos.reduction(layout.manifest)
-    manifest = photos.rescaled(layout.manifest, 1 / factor)
+    factor = photos.reduction(layout, settings)
     samples = photos.reduced(layout.samples, factor, stages.folder)
     samples += photos.empty_scenes(footage, stages.folder)
-    shots = plan_shots(samples, len(manifest.classes), settings)
+    shots = plan_shots(samples, classes, settings)
+    plain = [shot for shot in shots if shot.copy == 0]
+    held_back = [shot for shot in plain if shot.fold < TRIAL]
+    about: dict[str, Any] = {"settings": settings.to_json(), "images": len(layout.samples)}
 
+    detector, classifier, evidence = None, None, {}
+    if layout.manifest:
+        manifest = photos.rescaled(layout.manifest, 1 / factor)
+        detector, found = _train_detector(shots, held_back, manifest, settings, stages)
+        detector = detector._replace(manifest=photos.rescaled(detector.manifest, factor))
+        accuracy = curves(found, [shot.sample for shot in held_back], classes)
+        about |= {"calibration_images": len(held_back), "accuracy": [c.summary() for c in accuracy]}
+    if settings.context or not detector:
+        classifier, seen, confidence, about["classifier"] = train_classifier(
+            shots, layout.class_names, settings, stages
+        )
+    if detector and classifier:
+        rows = [row for row, shot in enumerate(seen) if shot.fold < TRIAL]
+        by_image = dict(zip(held_back, found, strict=True))
+        own, truths = [by_image[seen[row]] for row in rows], [seen[row].sample for row in rows]
+        evidence = {task: Evidence.gather(task, own, confidence[rows], truths) for task in TASKS}
+        classifier = classifier._replace(manifest=fit_combination(classifier.manifest, evidence))
+        about["combination"] = _gains(classifier.manifest, evidence)
+
+    names = [sample.path for sample in (*layout.samples, *samples[len(layout.samples) :])]
+    fitting = _kept([shot for shot in plain if shot.fold >= FINAL], names, classes)
+    unseen = _kept([shot for shot in plain if shot.fold < FINAL], names, classes)
+    run = Run(detector, classifier, fitting, unseen, about, evidence)
+    run.write(folder)
+    stages.clear()
+    return run
+
+
+def _train_detector(
+    shots: Sequence[Shot],
+    held_back: Sequence[Shot],
+    manifest: Manifest,
+    settings: Settings,
+    stages: Stages,
+) -> tuple[TrainedDetector, list[Detections]]:
+    """The final detector, and what the trial one finds in each held-back image."""
     [words] = stages.keep("words", lambda: [learn_vocabulary(shots, manifest, settings.seed)])
     filters = stages.keep("filters", lambda: train_filters(shots, manifest, settings))
     filters = [words | own for own in filters]
-    found = stages.keep(
+    candidates = stages.keep(
         "candidates",
         lambda: [{"windows": own} for own in find_windows(shots, manifest, filters[0], settings)],
     )
-    windows = [own["windows"] for own in found]
+    windows = [own["windows"] for own in candidates]
     trained = train_scorers(shots, manifest, filters[-1], windows, settings, stages)
-
-    plain = [shot for shot in shots if shot.copy == 0]
-    held_back = [shot for shot in plain if shot.fold < TRIAL]
-    manifest, curves = calibrate(
+    manifest, found = calibrate(
         manifest,
         _scored(trained, [shot.image for shot in held_back]),
         [shot.sample for shot in held_back],
         fewer_candidates=settings.fewer_candidates,
     )
-    manifest = _with_room_for_crowds(manifest, windows)
-    names = [sample.path for sample in (*layout.samples, *samples[len(layout.samples) :])]
-    run = Run(
-        photos.rescaled(manifest, factor),
-        filters[-1],
-        [each.svm for each in trained],
-        fitting=_kept([shot for shot in plain if shot.fold >= FINAL], names, manifest),
-        held_back=_kept([shot for shot in plain if shot.fold < FINAL], names, manifest),
-        about={
-            "settings": settings.to_json(),
-            "images": len(layout.samples),
-            "calibration_images": len(held_back),
-            "accuracy": [_summary(curve) for curve in curves],
-        },
-    )
-    run.write(folder)
-    stages.clear()
-    return run
+    if not settings.fewer_candidates:
+        manifest = _with_room_for_crowds(manifest, windows)
+    return TrainedDetector(manifest, filters[-1], [each.svm for each in trained]), found
 
 
 def _scored(trained: Sequence[Trained], images: Sequence[int]) -> Scored:
@@ -94,18 +119,20 @@ def _with_room_for_crowds(manifest: Manifest, windows: Sequence[Windows]) -> Man
     return with_fields(manifest, sure=sure)
 
 
-def _kept(shots: Sequence[Shot], names: Sequence[Path], manifest: Manifest) -> list[StoredSample]:
-    """A bounded number of the images, with each class taking its turn to choose one."""
-    classes = len(manifest.classes)
-    turns, order = np.zeros(classes + 1), []
-    for shot in sorted(shots, key=lambda shot: shot.random(5).random()):
-        truth: Sample = shot.sample
-        present = np.unique(truth.labels[truth.wanted]).tolist() or [classes]
-        order.append((turns[present].min(), shot.image, shot))
-        turns[present] += 1
-    chosen = sorted(order)[: IMAGES_KEPT + IMAGES_KEPT_PER_CLASS * classes]
-    return [StoredSample.of(shot.sample, names[image]) for _, image, shot in chosen]
+def _kept(shots: Sequence[Shot], names: Sequence[Path], classes: int) -> list[StoredSample]:
+    chosen = in_turns(shots, classes)[: IMAGES_KEPT + IMAGES_KEPT_PER_CLASS * classes]
+    return [StoredSample.of(shot.sample, names[shot.image]) for shot in chosen]
 
 
-def _summary(curve: Curve) -> dict[str, Any]:
-    return {"ap": curve.ap(), "interval": curve.interval(), "objects": int(curve.objects.sum())}
+def _gains(manifest: ClassifierManifest, evidence: dict[Task, Evidence]) -> dict[str, Any]:
+    """For each task, each class's held-back AP without the combination and with it."""
+    return {
+        task: {
+            name: [curve.ap() for curve in own.cases.curves(confidence)]
+            for name, confidence in (
+                ("alone", own.alone(task)),
+                ("combined", own.combined(manifest, task)),
+            )
+        }
+        for task, own in evidence.items()
+    }

@@ -9,7 +9,7 @@ import numpy as np
 
 from chiedge_calibration.matching import Floats
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.manifest import MAX_CELLS, MAX_CLASSES, Manifest, ObjectClass, View
+from chiedge_runtime.manifest import MAX_CELLS, MAX_CLASSES, MAX_VIEWS, Manifest, ObjectClass, View
 from chiedge_runtime.scales import shrinkage, smallest_findable
 from chiedge_training.data import Dataset, Sample, find_class
 from chiedge_training.settings import Settings
@@ -45,9 +45,15 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """An untrained manifest, and the samples with labels that index its classes (others are -1)."""
+    """What is to be trained.
 
-    manifest: Manifest
+    Attributes:
+        manifest: the untrained detector's; None for a set whose labels are whole images.
+        samples: with labels that index `class_names`. Other classes' are -1.
+    """
+
+    class_names: tuple[str, ...]
+    manifest: Manifest | None
     samples: tuple[Sample, ...]
     coverage: list[Coverage]
     skipped: list[str]
@@ -110,7 +116,8 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
     caution = 1 - 1 / math.sqrt(len(sides) + 4)
     smallest = max(1, caution * float(np.quantile(sizes / shrinkage(zoom), settings.small_share)))
     largest = max(smallest, float(np.max(sizes / zoom.clip(1)))) * SIZE_HEADROOM
-    views = [_view(aspect, smallest, settings) for aspect in _aspects(log_aspects, settings.views)]
+    aspects = _aspects(log_aspects, min(settings.views, MAX_VIEWS // settings.facings))
+    shapes = dict.fromkeys(_view(aspect, smallest, settings) for aspect in aspects)
 
     descriptor = settings.descriptor
     aspect = float(np.median(log_aspects)) if settings.grid == "adapted" else 0.0
@@ -120,7 +127,7 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
     )
     return ObjectClass(
         name,
-        tuple(dict.fromkeys(views)),
+        tuple(view for view in shapes for _ in range(settings.facings)),
         columns,
         rows,
         round(smallest, 1),
@@ -155,24 +162,30 @@ def choose_layout(dataset: Dataset, settings: Settings, classes: Sequence[str] =
     owner = np.concatenate([np.where(each.ignore, -1, each.labels) for each in samples])
     sides, zoom = boxes[:, 2:] - boxes[:, :2], image_sizes[image] / frame_size
 
-    chosen, skipped = {}, []
+    usable, skipped = {}, []
     for label in dict.fromkeys(labels) or range(len(dataset.class_names)):
         assert label is not None
         name, rows = dataset.class_names[label], np.flatnonzero(owner == label)
         images = len(set(image[rows]))
         if len(rows) >= LEAST_BOXES and images >= LEAST_IMAGES:
-            chosen[_object_class(name, sides[rows], zoom[rows], settings)] = rows
+            usable[name] = rows
+        elif dataset.whole_images:
+            skipped.append(f"class {name!r} has {images} usable image(s), and needs {LEAST_BOXES}")
         else:
             skipped.append(
                 f"class {name!r} has {len(rows)} usable box(es) in {images} image(s), "
                 f"and needs {LEAST_BOXES} in {LEAST_IMAGES}"
             )
-    if not chosen:
+    if not usable:
         raise ChiedgeError(
             f"nothing to train on: {'; '.join(skipped[:3]) or 'the set has no boxes'}"
         )
-    if len(chosen) > MAX_CLASSES:
+    if len(usable) > MAX_CLASSES:
         raise ChiedgeError(f"a model holds {MAX_CLASSES} classes at most: choose with --classes")
+    names = tuple(usable)
+    if dataset.whole_images:
+        return Layout(names, None, relabel(dataset, names), [], skipped)
+    chosen = {_object_class(name, sides[r], zoom[r], settings): r for name, r in usable.items()}
     manifest = Manifest(
         tuple(chosen),
         settings.descriptor,
@@ -183,7 +196,7 @@ def choose_layout(dataset: Dataset, settings: Settings, classes: Sequence[str] =
         candidate_overlap=settings.candidate_overlap,
     )
     coverage = [_coverage(manifest, each, sides[rows], zoom[rows]) for each, rows in chosen.items()]
-    return Layout(manifest, relabel(dataset, manifest.class_names), coverage, skipped)
+    return Layout(names, manifest, relabel(dataset, names), coverage, skipped)
 
 
 def view_aspects(each: ObjectClass) -> Floats:

@@ -16,6 +16,7 @@ from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.shots import Shot, taken
 
 IMAGES, SAMPLES = 150, 20_000
+MANY = 256  # with more centres, a careful start costs more than it gains
 FLAT = 7  # the root mean square below which a SIFT descriptor is noise
 
 
@@ -61,12 +62,14 @@ def _sample(shots: Sequence[Shot], manifest: Manifest, count: int) -> tuple[Floa
     return np.concatenate(sift), np.concatenate(colours).astype(np.float32)
 
 
-def _centres(points: Floats, count: int, seed: int) -> Floats:
+def k_means(points: Floats, count: int, seed: int) -> Floats:
     """k-means. A little noise keeps it from meeting fewer distinct points than centres."""
     random = np.random.default_rng(seed)
     points = np.resize(points, (max(len(points), 4 * count), points.shape[1]))
     points = points + random.normal(0, 1e-3, points.shape).astype(np.float32)
-    centres: Floats = KMeans(count, max_iter=25, random_state=seed).fit(points).cluster_centers_
+    start, rounds = ("k-means++", 25) if count <= MANY else ("random", 8)
+    means = KMeans(count, init=start, n_init=1, max_iter=rounds, random_state=seed)
+    centres: Floats = means.fit(points).cluster_centers_
     return centres
 
 
@@ -78,8 +81,8 @@ def _unit(rows: Floats) -> Floats:
 def fit_words(sift: Floats, words: int, seed: int) -> Arrays:
     """A coarse centre's shortlist is the words that its descriptors are most often nearest to."""
     points = _unit(sift[np.mean(sift**2, 1) > FLAT**2])
-    centres = _unit(_centres(points, max(words - 1, 1), seed))
-    coarse = _unit(_centres(points, SHORTLIST, seed))
+    centres = _unit(k_means(points, max(words - 1, 1), seed))
+    coarse = _unit(k_means(points, SHORTLIST, seed))
     votes = np.zeros((SHORTLIST, len(centres)))
     np.add.at(votes, ((points @ coarse.T).argmax(1), (points @ centres.T).argmax(1)), 1)
     best = np.argsort(-votes, kind="stable")[:, np.arange(SHORTLIST) % len(centres)]
@@ -99,7 +102,7 @@ def _opponent(bgr: Floats) -> Floats:
 
 def fit_palette(colours: Floats, seed: int) -> Arrays:
     """Each colour is shared among the centres that are near it."""
-    centres = _centres(_opponent(colours), BINS, seed)
+    centres = k_means(_opponent(colours), BINS, seed)
     steps = (np.indices((COLOUR_STEPS,) * 3).reshape(3, -1).T + 0.5) * 256 / COLOUR_STEPS
     distance = np.square(_opponent(steps)[:, None] - centres).sum(2)
     shares = (distance + 0.005) ** -3.0

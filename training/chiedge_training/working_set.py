@@ -38,11 +38,15 @@ def _top(rows: Rows, priority: Floats, count: int) -> Rows:
 
 
 def _positives(windows: Windows, count: int, random: np.random.Generator) -> Rows:
-    """One window for each object of each shot: the filter's choice if it is well placed."""
+    """One window for each object of each shot: the filter's choice if it is well placed.
+
+    Jittered copies fill up to `count`. A common class may have twice as many without them.
+    """
     proposed = windows["rank"] >= 0
     rows = np.flatnonzero(windows["overlap"] >= np.where(proposed, WELL_PLACED, MATCH))
     rows = _top(rows, np.where(proposed, windows["filter"], -np.inf), len(rows))
     rows = rows[np.unique(windows[["image", "copy", "object"]][rows], return_index=True)[1]]
+    count = max(count, min(int(np.sum(windows["copy"][rows] < 2)), 2 * count))
     return _top(rows, random.random(len(windows)) - windows["copy"], count)
 
 
@@ -69,6 +73,7 @@ class WorkingSet:
     """Which of one class's windows are used, and for what.
 
     `state` holds the negatives of the trial and of the final model, and how hard each window is.
+    `scored` is the windows whose scores `mined` needs.
     """
 
     def __init__(self, windows: Windows, settings: Settings, random: np.random.Generator) -> None:
@@ -79,6 +84,8 @@ class WorkingSet:
             for name, first_fold in (("trial", TRIAL), ("final", FINAL))
         }
         self._pool = _negatives(windows, settings)
+        mineable = self._pool if settings.scorer_rounds else self._pool[:0]
+        self.scored = np.union1d(mineable, held_back_candidates(windows))
         hardness = windows["filter"] + random.gumbel(0, 0.2, len(windows))
         count = settings.negatives // (2 if settings.scorer_rounds else 1)
         first = _top(self._pool, hardness, count)
@@ -113,10 +120,12 @@ class WorkingSet:
 
     def mined(self, weights: Sequence[Floats], scores: Floats) -> Arrays:
         """The next state: each model keeps its strongest negatives, and adds its worst mistakes."""
-        state, (rows, _) = self.state | {"hardness": scores[:, 0]}, self.chosen(last=False)
+        every = np.full((len(self._windows), 2), -np.inf, np.float32)
+        every[self.scored] = scores
+        state, (rows, _) = self.state | {"hardness": every[:, 0]}, self.chosen(last=False)
         if not self._settings.scorer_rounds:
             return state
-        for (name, seen), own, hardness in zip(self._seen.items(), weights, scores.T, strict=True):
+        for (name, seen), own, hardness in zip(self._seen.items(), weights, every.T, strict=True):
             pool = np.intersect1d(self._pool, seen)
             count = self._settings.negatives * len(pool) // max(len(self._pool), 1)
             kept = rows[_top(np.flatnonzero(own < 0), -own, count * 2 // 3)]

@@ -30,6 +30,7 @@ def load_detector(settings: RunSettings) -> RegionDetector:
         memory_budget=settings.memory_budget,
         min_size=settings.min_size,
         max_size=settings.max_size,
+        context=settings.context,
     )
     detector.detect(np.zeros((32, 32), np.uint8))
     return detector

@@ -61,6 +61,7 @@ class RunSettings(LoopSettings):
     memory_budget: int | None = setting(None, values.byte_count)
     min_size: int | None = setting(None, values.positive)
     max_size: int | None = setting(None, values.positive)
+    context: bool = setting(True, values.flag)
     events_only: bool = setting(False, values.flag)
     video_dir: Path | None = setting(None, values.path)
     snapshot_dir: Path | None = setting(None, values.path)

@@ -19,7 +19,11 @@ from chiedge import options
     metavar="NAME",
     help="A split, 'all', or a file that lists images. May be repeated.",
 )
-@click.option("--task", type=click.Choice(["detect"]), default="detect", expose_value=False)
+@click.option(
+    "--task",
+    type=click.Choice(["detect", "classify"]),
+    help="[default: detect, or for a set of class folders classify]",
+)
 @options.as_json
 @options.detector
 @options.jobs
@@ -27,12 +31,13 @@ def command(
     model: Path,
     data: Path,
     split: tuple[str, ...],
+    task: str | None,
     as_json: bool,
     jobs: int | None,
     scheduler: str | None,
-    **detector: Any,
+    **settings: Any,
 ) -> None:
-    """Measure AP at IoU 0.5 by the VOC rules. A run folder is scored with the exact kernel."""
+    """Measure AP by the VOC rules. A run folder is scored with the exact kernel."""
     from chiedge_training.data import load_dataset, summarise_problems
     from chiedge_training.evaluate import evaluate
     from chiedge_training.parallel import workers
@@ -40,13 +45,18 @@ def command(
     dataset = load_dataset(data, split)
     for line in summarise_problems(dataset.problems):
         click.echo(line, err=True)
+    task = task or ("classify" if dataset.whole_images else "detect")
+    given = {name: value for name, value in settings.items() if value is not None}
+    if task == "classify" and given.keys() & {"min_size", "max_size"}:
+        raise click.UsageError("--min-size and --max-size are for --task detect")
     with workers(jobs, scheduler):
-        result = evaluate(model, dataset, **detector)
+        result = evaluate(model, dataset, task, **given)
     if as_json:
         click.echo(json.dumps(result))
         return
     width = max(len(name) for name in ("class", *result["ap"]))
-    click.echo(f"{'class':<{width}}  objects     AP  11-point  95% interval")
+    unit = "objects" if task == "detect" else "images"
+    click.echo(f"{'class':<{width}}  {unit:>7}     AP  11-point  95% interval")
     for name, ap in result["ap"].items():
         low, high = result["interval"][name]
         click.echo(
@@ -54,3 +64,5 @@ def command(
             f"  {low:.2f} to {high:.2f}"
         )
     click.echo(f"{'mean':<{width}}  {'':>7}  {result['map']:.3f}  {result['map11']:>8.3f}")
+    if "accuracy" in result:
+        click.echo(f"The right class comes first in {result['accuracy']:.1%} of the images.")

@@ -16,16 +16,12 @@ def command(
     run: Path, output: Path, report: Path | None, jobs: int | None, scheduler: str | None
 ) -> None:
     """Turn a run into a model file of ONNX graphs, validated against the exact kernel."""
+    from chiedge.summaries import export_summary
     from chiedge_export.export import export
     from chiedge_training.parallel import workers
 
     report = report or output.parent / "report.html"
     with workers(jobs, scheduler):
         validation = export(run, output, report)
-    click.echo(f"Exported against exact, on {validation['held_back_images']} held-back images:")
-    for each in validation["classes"]:
-        click.echo(
-            "  {name}: Spearman {spearman:.3f} (top tenth {spearman_top_tenth:.3f}), same decision "
-            "{agreement:.1%}, AP {ap_exported:.3f} against {ap_exact:.3f}".format(**each)
-        )
+    click.echo("\n".join(export_summary(validation)))
     click.echo(f"Wrote {output} ({output.stat().st_size / 1e6:.2f} MB) and {report}")

@@ -34,6 +34,9 @@ def option(
     help="Skip objects centred in this zone, in pixels or like 0,0,100%,25%. May be repeated.",
 )
 @click.option("--reuse/--no-reuse", default=None, help="Rescan only what changed.  [default: on]")
+@click.option(
+    "--context/--no-context", default=None, help="Use the model's classifier.  [default: on]"
+)
 @option("--threads", "N", "Threads for detection.", Defaults.threads)
 @option("--memory-budget", "SIZE", "The detector's working memory, such as 16MiB.")
 @click.option("--events-only/--every-frame", default=None, help="Print events instead of frames.")

@@ -83,8 +83,8 @@ def fit_device(
             "try smaller frames or more threads"
         )
     best = max(fitting, key=lambda trial: trial.accuracy)
+    assert packed.detector
+    detector = packed.detector._replace(manifest=best.point.manifest(model.manifest))
     with replacing(output) as file:
-        file.write(
-            dataclasses.replace(packed, manifest=best.point.manifest(packed.manifest)).to_bytes()
-        )
+        file.write(dataclasses.replace(packed, detector=detector).to_bytes())
     return trials, best

@@ -30,6 +30,9 @@ ENTRY_POINTS = {
     "choose_candidates": "peaks",
     "describe_boxes": "describe",
     "suppress_boxes": "overlap",
+    "dense_sift": "bags",
+    "add_hue": "bags",
+    "fill_bags": "bags",
 }
 
 

@@ -43,25 +43,32 @@ FLAT = 8400  # a best dot product below this is a mean gradient under about 1.5:
 
 
 @kernel
+def root_row(
+    integral: U16, top: int, bottom: int, columns: int, size: int, step: int, cells: U8, start: int
+) -> None:
+    """8 orientations for cells of `size` pixels, `step` apart, between two integral rows."""
+    gain = np.float32(FULL * FULL / (STRONG * size * size))
+    for column in range(columns):
+        sums = band_sum(integral, top, bottom, column * step + size)
+        sums = sums - band_sum(integral, top, bottom, column * step)
+        eight = cast(every(sums, 2, 0) + every(sums, 2, 1), np.float32)
+        store(cells, start + column * 8, roots(eight * gain))
+
+
+@kernel
 def _root_cells(
     integral: U16, width: int, height: int, size: int, step: int, cells: U8, start: int
 ) -> int:
-    """8 orientations for the cell of `size` pixels at every `step`. Returns the cells in a row."""
+    """The cell of `size` pixels at every `step`. Returns the cells in a row."""
     span, columns = (width + 1) * BINS, (width - size) // step + 1
-    gain = np.float32(FULL * FULL / (STRONG * size * size))
     for row in range((height - size) // step + 1):
         top, bottom = row * step * span, (row * step + size) * span
-        for column in range(columns):
-            sums = band_sum(integral, top, bottom, column * step + size)
-            sums = sums - band_sum(integral, top, bottom, column * step)
-            eight = cast(every(sums, 2, 0) + every(sums, 2, 1), np.float32)
-            at = start + (row * columns + column) * 8
-            store(cells, at, roots(eight * gain))
+        root_row(integral, top, bottom, columns, size, step, cells, start + row * columns * 8)
     return columns
 
 
 @kernel
-def _two_cells(cells: U8, first: int, across: int) -> Any:
+def two_cells(cells: U8, first: int, across: int) -> Any:
     """In fours, each of which a CPU loads straight into every lane."""
     left = load(cells, first, 4), load(cells, first + 4, 4)
     return *left, load(cells, first + across, 4), load(cells, first + across + 4, 4)
@@ -76,9 +83,9 @@ def _nearest(cells: U8, corner: int, across: int, down: int, codebook: I8, table
     sums = zeros(np.int32, 32)
     for row in range(4):
         cell, at = corner + row * down, table * TABLE + row * 512
-        sums = dot_words(sums, _two_cells(cells, cell, across), load(codebook, at, 256))
+        sums = dot_words(sums, two_cells(cells, cell, across), load(codebook, at, 256))
         cell, at = cell + 2 * across, at + 256
-        sums = dot_words(sums, _two_cells(cells, cell, across), load(codebook, at, 256))
+        sums = dot_words(sums, two_cells(cells, cell, across), load(codebook, at, 256))
     places = cast(load(codebook, len(codebook) - SHORTLIST, SHORTLIST), np.int32)
     return largest(word_sums(sums) * SHORTLIST + places)
 

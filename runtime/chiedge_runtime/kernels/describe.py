@@ -1,4 +1,4 @@
-"""The second stage's descriptor of a box: HOG, bag of features and colour, one after another.
+"""The second stage's descriptor of a box: HOG, bag of features, colour and texture, in a row.
 
 Each box is resampled to its class's patch, so the descriptor does not depend on the scan's grid and
 costs the same at any size. A histogram value x is stored as round(127·√x): χ² tells small values
@@ -19,7 +19,7 @@ from chiedge_runtime.kernels.hog import (
     roots,
 )
 from chiedge_runtime.kernels.jit import kernel
-from chiedge_runtime.kernels.pyramid import place_taps, sample_row
+from chiedge_runtime.kernels.pyramid import best_mip, place_taps, sample_row
 from chiedge_runtime.kernels.simd import cast, load, peek, store, total, zeros
 from chiedge_runtime.kernels.tables import (
     ANGLES,
@@ -29,17 +29,21 @@ from chiedge_runtime.kernels.tables import (
     FULL,
     I8,
     I32,
+    PATTERNS,
     PER_TILE,
     SLACK,
     U8,
     U16,
+    UNNORMALISED,
     WHOLE,
     Frames,
     Mips,
     Patches,
     ReadOnlyU8,
 )
+from chiedge_runtime.kernels.texture import count_patterns
 
+COMMONEST_PATTERN = 1 / 3  # the share of a tile's pixels at which a pattern's count saturates
 COLOUR_SAMPLES = 4  # pixels read along each side of a colour tile
 
 
@@ -97,7 +101,7 @@ def _hog_tiles(integral: U16, patch: Any, plane: int, values: F32) -> int:
 
 
 @kernel
-def _colour_tiles(
+def colour_tiles(
     pixels: ReadOnlyU8, frame: Any, full: Any, box: Any, grid: int, palette: U8, values: F32
 ) -> None:
     """Soft counts of the palette's colours in each tile of a grid over the box."""
@@ -126,9 +130,7 @@ def _resample(
     left, top, width, height = box
     across = width / ((patch.columns - 2 * patch.margin) * patch.cell)
     down = height / ((patch.rows - 2 * patch.margin) * patch.cell)
-    index = 0
-    while index + 1 < len(mips) and across * down > 2.5 * (1 << 2 * index):
-        index += 1
+    index = best_mip(mips, across * down)
     mip, unit = mips[index], 65536 / (1 << index)
     before = patch.margin * patch.cell + 0.5
     count = patch.columns * patch.cell + 2
@@ -148,6 +150,7 @@ def describe_boxes(
     codebook: I8,
     shortlists: I32,
     palette: U8,
+    patterns: U8,
     taps: I32,
     blend: U16,
     rows: U8,
@@ -156,6 +159,7 @@ def describe_boxes(
     cells: U8,
     values: F32,
     counts: F32,
+    tally: I32,
     out: U8,
     boxes: F32,
     pixels: ReadOnlyU8,
@@ -192,6 +196,10 @@ def describe_boxes(
             typical = width * height / (16 * patch.sift_step * patch.sift_step)
             end = _normalise(counts, tiles, patch.words, 0.01, typical, how, out, end)
         if patch.colour_grid:
-            _colour_tiles(pixels, frames[0], mips[0], box, patch.colour_grid, palette, values)
-            _normalise(values, patch.colour_grid**2, BINS, 0.01, 1.0, PER_TILE, out, end)
+            colour_tiles(pixels, frames[0], mips[0], box, patch.colour_grid, palette, values)
+            end = _normalise(values, patch.colour_grid**2, BINS, 0.01, 1.0, PER_TILE, out, end)
+        if patch.texture_columns:
+            tiles = count_patterns(rows, patch, patterns, polar, tally, values)
+            typical = COMMONEST_PATTERN * width * height / tiles
+            _normalise(values, tiles, PATTERNS, 0.0, typical, UNNORMALISED, out, end)
     return 0

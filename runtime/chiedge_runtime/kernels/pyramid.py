@@ -69,6 +69,15 @@ def build_pyramid(frames: Frames, mips: Mips, pyramid: U8, pixels: ReadOnlyU8) -
 
 
 @kernel
+def best_mip(mips: Mips, area: float) -> int:
+    """The grey image to sample from, where each sample stands for `area` pixels of the frame."""
+    index = 0
+    while index + 1 < len(mips) and area > 2.5 * (1 << 2 * index):
+        index += 1
+    return index
+
+
+@kernel
 def place_taps(first: int, step: int, count: int, size: int, taps: I32) -> None:
     """Where `count` samples fall in a row of `size` pixels, clamped to it, in 256ths of a pixel.
 
@@ -90,7 +99,8 @@ def sample_row(
     y = min(max(y >> 8, 0), (mip.height - 1) << 8)
     upper = mip.start + (y >> 8) * mip.width
     lower = mip.start + min((y >> 8) + 1, mip.height - 1) * mip.width
-    left, right = peek(taps, 0) >> 8, (peek(taps, count - 1) >> 8) + 2
+    ends = peek(taps, 0) >> 8, peek(taps, count - 1) >> 8
+    left, right = min(ends), max(ends) + 2
     origin = 2 * count + 32 - left
     for x in range(left, right, 32):
         above = cast(load(pyramid, upper + x, 32), np.uint16) * (256 - (y & 255))

@@ -12,7 +12,7 @@ from chiedge_runtime.kernels.dot import ARMV8_0, REGISTER_LANES, dot16
 from chiedge_runtime.kernels.hog import octave_size
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.peaks import keep_peaks
-from chiedge_runtime.kernels.simd import alternate, every, load, repeat, store, zeros
+from chiedge_runtime.kernels.simd import every, load, repeat, store, zeros
 from chiedge_runtime.kernels.tables import (
     BINS,
     I8,
@@ -26,9 +26,9 @@ from chiedge_runtime.kernels.tables import (
     Views,
 )
 
-# Windows of a row that are scored together. ARMv8.0 needs half its registers for the products.
+# Tiles of a row that are read together. ARMv8.0 needs half its registers for the products.
 BLOCK = 4 if ARMV8_0 else max(8, REGISTER_LANES)
-BLOCK_BYTES, TWO_BLOCKS, BLOCK_LANES = BLOCK * BINS, 2 * BLOCK * BINS, BLOCK * 4
+BLOCK_BYTES, BLOCK_LANES, HALF_BLOCK, TWO_TILES = BLOCK * BINS, BLOCK * 4, BLOCK // 2, 2 * BINS
 
 
 @kernel
@@ -86,32 +86,33 @@ def frame_region(
 
 
 @kernel
-def _window_sums(sums: Any) -> Any:
-    pairs = every(sums, 2, 0) + every(sums, 2, 1)
-    return every(pairs, 2, 0) + every(pairs, 2, 1)
+def _pairs(sums: Any) -> Any:
+    return every(sums, 2, 0) + every(sums, 2, 1)
 
 
 @kernel
 def _correlate(tiles: U8, corner: int, span: int, weights: I8, view: Any, stride: int) -> Any:
-    """The dot products of BLOCK windows side by side, and of the BLOCK windows below them.
+    """The dot products of the windows that begin in BLOCK tiles, and of the windows below them.
 
-    Neighbouring windows read neighbouring tiles, so one load feeds them all with the same weights.
-    The lower windows reuse each load with the weights of an earlier row, which is why a filter is
-    stored between rows of zeros.
+    Neighbouring windows read neighbouring tiles, so one load feeds them all with the same weights:
+    those of `stride` columns, whose shares of a window's sum come out side by side. The lower
+    windows reuse each load with the weights of an earlier row. So a filter is stored between rows
+    of zeros, with an even number of columns.
     """
     upper, lower = zeros(np.int32, BLOCK_LANES), zeros(np.int32, BLOCK_LANES)
-    line = view.columns * BINS
+    line = (view.columns + view.columns % 2) * BINS
     for row in range(view.rows + stride):
         source, own = corner + row * span, view.start + row * line
-        for offset in range(0, line, BINS):
+        for offset in range(0, view.columns * BINS, stride * BINS):
+            block, earlier = load(tiles, source + offset, BLOCK_BYTES), own - stride * line
             if stride == 1:
-                block = load(tiles, source + offset, BLOCK_BYTES)
+                first = repeat(load(weights, own + offset, BINS), BLOCK)
+                second = repeat(load(weights, earlier + offset, BINS), BLOCK)
             else:
-                block = alternate(load(tiles, source + offset, TWO_BLOCKS), BINS)
-            earlier = load(weights, own - stride * line + offset, BINS)
-            upper = dot16(upper, block, repeat(load(weights, own + offset, BINS), BLOCK))
-            lower = dot16(lower, block, repeat(earlier, BLOCK))
-    return _window_sums(upper), _window_sums(lower)
+                first = repeat(load(weights, own + offset, TWO_TILES), HALF_BLOCK)
+                second = repeat(load(weights, earlier + offset, TWO_TILES), HALF_BLOCK)
+            upper, lower = dot16(upper, block, first), dot16(lower, block, second)
+    return _pairs(_pairs(upper)), _pairs(_pairs(lower))
 
 
 def scan_region(
@@ -143,13 +144,19 @@ def scan_region(
             width = (xs[3] - xs[2] + BLOCK - 1) // BLOCK * BLOCK
             for y in range(ys[2], ys[3], 2):
                 row = area.start + (y * view.stride - area.top) * span - area.left * BINS
-                for x in range(xs[2], xs[3], BLOCK):
-                    if view.stride == 1:  # a constant, so that each case gets a loop of its own
-                        sums = _correlate(tiles, row + x * BINS, span, weights, view, 1)
-                    else:
-                        sums = _correlate(tiles, row + 2 * x * BINS, span, weights, view, 2)
-                    store(scores, (y - ys[2]) * width + x - xs[2], sums[0])
-                    store(scores, (y + 1 - ys[2]) * width + x - xs[2], sums[1])
+                out = (y - ys[2]) * width - xs[2]
+                if view.stride == 1:  # a constant, so that each case gets a loop of its own
+                    for x in range(xs[2], xs[3], BLOCK):
+                        upper, lower = _correlate(tiles, row + x * BINS, span, weights, view, 1)
+                        store(scores, out + x, upper)
+                        store(scores, out + width + x, lower)
+                else:
+                    for x in range(xs[2], xs[3], HALF_BLOCK):
+                        upper, lower = _correlate(
+                            tiles, row + x * TWO_TILES, span, weights, view, 2
+                        )
+                        store(scores, out + x, _pairs(upper))
+                        store(scores, out + width + x, _pairs(lower))
             keep_peaks(scores, width, xs, ys, view, index, level, heaps)
             count += (xs[1] - xs[0]) * (ys[1] - ys[0])
     return count

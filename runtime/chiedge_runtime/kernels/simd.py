@@ -175,17 +175,6 @@ def every(typing: Any, vector: Any, step: Any, start: Any) -> Any:
 
 
 @primitive
-def alternate(typing: Any, vector: Any, group: Any) -> Any:
-    """Every other run of `group` lanes, from the first on."""
-    lanes = [lane for lane in range(vector.lanes) if lane // group.literal_value % 2 == 0]
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return pick(builder, args[0], lanes)
-
-    return Vector(vector.dtype, len(lanes))(vector, group), emit
-
-
-@primitive
 def cast(typing: Any, vector: Any, dtype: Any) -> Any:
     """Convert each lane. Floats are truncated, and must fit."""
     result = Vector(dtype.instance_type, vector.lanes)

@@ -17,6 +17,11 @@ MOST_STRIDE = 2
 UNIT = 256  # cell sizes and filter scores are integers in 1/256ths
 SIFT_LENGTH = 128
 SHORTLIST = 16  # words compared at each of the two steps of word assignment
+LOCAL_LENGTH = SIFT_LENGTH + BINS  # of the image classifier's local descriptors: SIFT, then hue
+SIFT_NORM = 480  # the length of their SIFT part, where there is contrast
+SIFT_PITCH, SIFT_CELL = 3, 4  # pixels between the cells of their dense SIFT, and along a cell
+GRID_CELLS = 8  # of the three grids together: 1 × 1, 2 × 2 and 3 × 1
+PATTERNS = 64  # bins of a texture histogram, of which 59 are used
 COLOUR_STEPS = 16  # the colour table has this many steps of each of blue, green and red
 
 U8 = NDArray[np.uint8]
@@ -57,7 +62,8 @@ VIEW = _record(
 # `margin` on each side are context. HOG takes the orientation tables from `first_plane` on.
 PATCH = _record(
     "columns rows cell margin tile_step first_plane planes normalisation "
-    "sift_step sift_smallest sift_growth sift_scales words pyramid_levels colour_grid length"
+    "sift_step sift_smallest sift_growth sift_scales words pyramid_levels colour_grid length "
+    "texture_columns texture_rows"
 )
 PER_TILE, WHOLE, UNNORMALISED = range(3)
 

@@ -63,6 +63,7 @@ class Dataset:
         class_names: of the whole set, so a class may have no box in these splits.
         splits: the ones that were loaded; `("all",)` for the whole set.
         problems: what was repaired, assumed or left out.
+        whole_images: the labels are classes of images, and each one's box only stands for that.
     """
 
     class_names: tuple[str, ...]
@@ -70,3 +71,4 @@ class Dataset:
     format: str = ""
     splits: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
+    whole_images: bool = False

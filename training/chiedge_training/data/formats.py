@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from chiedge_training.data.class_folders import read_class_folders
 from chiedge_training.data.coco import is_coco, read_coco
 from chiedge_training.data.documents import read_json, read_xml
 from chiedge_training.data.imglab import read_imglab
@@ -42,7 +43,11 @@ def read_annotations(path: Path) -> tuple[Tree, Annotations]:
         raise DataError(path, "found no images; name a folder that holds both images and labels")
     formats = [annotations for annotations in found if annotations and annotations.records]
     if not formats:
-        raise DataError(path, "found no labels in VOC, COCO, YOLO or imglab form")
+        if path == tree.root and (folders := read_class_folders(tree)):
+            return tree, folders
+        raise DataError(
+            path, "found no labels in VOC, COCO, YOLO or imglab form, nor a folder for each class"
+        )
     chosen = max(formats, key=lambda annotations: len(annotations.records))
     for other in formats:
         if other is not chosen:

@@ -24,7 +24,8 @@ from chiedge_training.data.splits import ALL, Split, Splits
 
 
 def load_dataset(path: Path, split: Sequence[str] | None = None) -> Dataset:
-    """Read the labels and image headers of a set in VOC, COCO, YOLO or imglab form.
+    """Read the labels and image headers of a set in VOC, COCO, YOLO or imglab form, or of
+    one that has a folder for each class.
 
     Args:
         path: a folder or an annotation file.
@@ -93,6 +94,7 @@ class LabelledSet:
             self._annotations.format,
             tuple(chosen),
             tuple(dict.fromkeys(problems)),
+            self._annotations.whole_images,
         )
 
     def _photos(self, chosen: dict[str, Split], problems: list[Problem]) -> Iterator[Labelled]:

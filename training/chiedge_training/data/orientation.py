@@ -41,6 +41,8 @@ def drawn_upright(
     photos: Sequence[Labelled], annotations: Annotations
 ) -> tuple[list[bool], list[Problem]]:
     """For each photo, whether its boxes were drawn upright; and what had to be assumed."""
+    if annotations.whole_images:
+        return [True] * len(photos), []
     evidence = [_by_reach(photo, annotations.units) for photo in photos]
     declared = [_by_declared_size(photo) for photo in photos]
     # A tool may show the photo one way and declare its size the other way. Then sizes say nothing.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chiedge_training.data.problems import Problem, excerpt
 from chiedge_training.data.records import Record
-from chiedge_training.data.tree import Match, Tree, path_parts
+from chiedge_training.data.tree import IMAGE_SUFFIXES, Match, Tree, path_parts, with_suffix
 
 
 @dataclass
@@ -43,6 +43,8 @@ def pair(tree: Tree, records: list[Record]) -> Pairing:
 
 def _match(tree: Tree, record: Record) -> Match:
     """A label file's own name counts first: renaming a pair leaves the name inside it stale."""
+    if with_suffix([record.source], *IMAGE_SUFFIXES):
+        return Match([record.source])
     if not record.own_file:
         return tree.find(record.image_name, record.source, record.split)
     by_file = tree.find(record.source.stem, record.source)

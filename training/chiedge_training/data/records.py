@@ -82,6 +82,7 @@ class Annotations:
         split_paths: the folders and lists that the set's configuration gives for each split.
         shows_exif: the format's tools show a photo upright, rather than as it is stored.
         one_file: the user named one annotation file, so other images near it are not missed.
+        whole_images: each record's source is the image itself, and its one box fills that.
     """
 
     format: str
@@ -92,6 +93,7 @@ class Annotations:
     problems: list[Problem] = field(default_factory=list)
     shows_exif: bool = True
     one_file: bool = False
+    whole_images: bool = False
 
 
 def as_text(value: object) -> str:

@@ -40,7 +40,7 @@ class Splits:
         for image, (record, *_) in pairing.records.items():
             if record.own_file:
                 self._by_label_name[fold(record.source.stem)].append(image)
-        by_folder = self._from_folders()
+        by_folder = {} if annotations.whole_images else self._from_folders()
         definitions = [
             by_folder,
             self._from_lists(),

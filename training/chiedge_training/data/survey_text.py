@@ -18,12 +18,16 @@ def describe(survey: Survey) -> Iterator[str]:
     yield printable(f"{survey.path}: {training.format}")
     yield ""
     yield from _split_table(survey.splits)
-    yield from _section("Boxes, without the ignored ones", _class_table(survey))
-    where = printable(", ".join(training.splits))
-    yield from _section(f"Sizes in {where} (5% / median / 95%)", _size_table(training))
-    if survey.layout:
-        lines = [*survey.layout.coverage, *(f"skipped: {why}" for why in survey.layout.skipped)]
-        yield from _section(f"Windows for {where}, with default settings", [*map(printable, lines)])
+    where, layout = printable(", ".join(training.splits)), survey.layout
+    skipped = [printable(f"skipped: {why}") for why in layout.skipped] if layout else []
+    if training.whole_images:
+        yield from _section("Images, for an image classifier", [*_class_table(survey), *skipped])
+    else:
+        yield from _section("Boxes, without the ignored ones", _class_table(survey))
+        yield from _section(f"Sizes in {where} (5% / median / 95%)", _size_table(training))
+    if layout and layout.manifest:
+        lines = [*map(printable, layout.coverage), *skipped]
+        yield from _section(f"Windows for {where}, with default settings", lines)
     yield from _section(f"Problems: {len(survey.problems) or 'none'}", _problems(survey.problems))
     if survey.sheet:
         yield from _section(printable(f"Contact sheet: {survey.sheet}"), [])

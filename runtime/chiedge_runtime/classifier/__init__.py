@@ -1,0 +1,1 @@
+"""Whole-image classification (Marszałek et al. 2007), and its combination with detection."""

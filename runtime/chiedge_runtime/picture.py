@@ -1,0 +1,42 @@
+"""A frame with its grey pyramid, as the kernels read it."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from chiedge_runtime.frame import flatten
+from chiedge_runtime.kernels import bind, tables
+from chiedge_runtime.scales import mip_table
+
+
+class Picture(NamedTuple):
+    frames: tables.Frames
+    mips: tables.Mips
+    pyramid: tables.U8
+    pixels: tables.U8
+
+    @staticmethod
+    def pyramid_bytes(width: int, height: int) -> int:
+        mips = mip_table(width, height)
+        return int((mips["width"] * mips["height"]).sum()) + tables.SLACK
+
+    @classmethod
+    def of(cls, image: Any, pyramid: tables.U8 | None = None) -> Self:
+        """Build the pyramid of a grey, BGR or BGRA image, in a new array unless one is given."""
+        pixels, frame = flatten(image)
+        size = image.shape[1::-1]
+        if pyramid is None:
+            pyramid = np.zeros(cls.pyramid_bytes(*size), np.uint8)
+        picture = cls(np.array([frame], tables.FRAME), mip_table(*size), pyramid, pixels)
+        bind("build_pyramid")(*picture)
+        return picture
+
+    @property
+    def size(self) -> tuple[int, int]:
+        _, width, height = self.mips[0].tolist()
+        return width, height
+
+    @property
+    def grey(self) -> tables.U8:
+        width, height = self.size
+        return self.pyramid[: width * height].reshape(height, width)

@@ -1,0 +1,1 @@
+"""Training the image classifier (Marszałek et al. 2007)."""

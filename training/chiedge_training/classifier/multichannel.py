@@ -1,0 +1,156 @@
+"""The multichannel SVMs: K(x, v) = exp(−Σ γ χ²) with a γ for each channel and class."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chiedge_calibration.average_precision import Cases
+from chiedge_calibration.matching import Floats
+from chiedge_runtime.kernels.tables import F32, U8
+from chiedge_runtime.weights import Arrays
+from chiedge_training.chi2_kernel import ROWS_AT_ONCE, Expansion, Prepared, distance_matrix
+from chiedge_training.parallel import run_tasks
+from chiedge_training.shots import FINAL, FOLDS, TRIAL
+from chiedge_training.svm import fit_svm
+
+FLAT_C = 10.0
+
+
+def by_channel(descriptors: U8, lengths: Any) -> list[U8]:
+    return np.split(descriptors, np.cumsum(lengths)[:-1], axis=1)
+
+
+def _distances(channel: U8) -> Arrays:
+    matrix = distance_matrix(channel, np.ones(channel.shape[1]))
+    gamma = 1 / max(float(matrix.mean()), 1e-3)
+    return {"distances": matrix * gamma, "gamma": np.array(gamma)}
+
+
+def channel_distances(descriptors: U8, lengths: Sequence[int]) -> Iterator[Arrays]:
+    """For each channel: `gamma`, one over its mean χ², and the `distances` times that."""
+    parts = by_channel(descriptors, lengths)
+    return run_tasks("measuring χ² distances", _distances, [(part,) for part in parts])
+
+
+class Choice(NamedTuple):
+    """What each channel's γ is multiplied by, and C."""
+
+    weights: tuple[float, ...]
+    c: float = FLAT_C
+
+    @classmethod
+    def flat(cls, used: Sequence[bool]) -> "Choice":
+        return cls(tuple(each / sum(used) for each in used))
+
+    def kernel(self, distances: Sequence[F32]) -> F32:
+        total = np.zeros_like(distances[0])
+        for weight, own in zip(self.weights, distances, strict=True):
+            if weight:
+                total -= np.float32(weight) * own
+        return np.exp(total, out=total)
+
+
+class Examples(NamedTuple):
+    """The training images' folds, and their (images, classes) labels."""
+
+    fold: NDArray[np.int64]
+    shown: NDArray[np.bool_]
+    counted: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, cases: Cases, folds: Sequence[int]) -> "Examples":
+        counted = np.zeros(cases.objects.shape, bool)
+        counted[cases.image, cases.label] = True
+        return cls(np.array(folds), cases.objects > 0, counted)
+
+    def fit(self, kernel: F32, c: float, rows: Any, labels: Sequence[int]) -> tuple[Floats, Floats]:
+        """The (images, labels) weights and the biases of SVMs that learn from `rows`."""
+        own, weights, bias = (
+            kernel[np.ix_(rows, rows)].astype(np.float64),
+            np.zeros((len(kernel), len(labels))),
+            [],
+        )
+        for column, label in enumerate(labels):
+            fit = fit_svm(own, self.shown[rows, label], self.counted[rows, label], c)
+            weights[rows, column] = fit[0]
+            bias.append(fit[1])
+        return weights, np.array(bias)
+
+    def out_of_fold(self, kernel: F32, c: float, labels: Sequence[int]) -> Floats:
+        """(images, labels) scores. The folds are as large as the detector's held-back part."""
+        scores = np.zeros((len(kernel), len(labels)))
+        for part in range(FOLDS // TRIAL):
+            unseen = self.fold // TRIAL == part
+            weights, bias = self.fit(kernel, c, ~unseen, labels)
+            scores[unseen] = kernel[unseen] @ weights + bias
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class MultichannelSvm:
+    """One SVM for each class, on the same support images.
+
+    Attributes:
+        weights, bias: (support, classes) and (classes,).
+        gamma, lengths: (channels, classes) and (channels,).
+    """
+
+    support: U8
+    weights: Floats
+    bias: Floats
+    gamma: Floats
+    lengths: NDArray[np.int64]
+
+    def to_arrays(self) -> Arrays:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def nbytes(self) -> int:
+        return 5 * self.support.size  # the bytes, and their reciprocals
+
+    @property
+    def expansion(self) -> Expansion:
+        gamma = np.repeat(self.gamma, self.lengths, 0)
+        return Expansion(self.support, self.weights, self.bias, gamma, gamma[:, :0], np.zeros(0))
+
+    @functools.cached_property
+    def _prepared(self) -> list[Prepared]:
+        return [
+            Prepared(part, np.ones(part.shape[1]))
+            for part in by_channel(self.support, self.lengths)
+        ]
+
+    def predict(self, descriptors: U8) -> Floats:
+        """(n, classes)."""
+        scores = [self.weights[:0]]
+        for first in range(0, len(descriptors), ROWS_AT_ONCE // 4):
+            parts = by_channel(descriptors[first : first + ROWS_AT_ONCE // 4], self.lengths)
+            distances = [
+                Prepared(part, np.ones(part.shape[1])).distances(support)
+                for part, support in zip(parts, self._prepared, strict=True)
+            ]
+            kernels = np.exp(-np.stack(distances, 2) @ self.gamma.astype(np.float32))
+            scores.append(np.sum(kernels * self.weights, 1) + self.bias)
+        return np.concatenate(scores)
+
+
+def _fit(kernel: F32, examples: Examples, c: float, labels: list[int]) -> tuple[Floats, ...]:
+    return examples.out_of_fold(kernel, c, labels), *examples.fit(
+        kernel, c, examples.fold >= FINAL, labels
+    )
+
+
+def fit_choices(distances: Sequence[F32], examples: Examples, choices: Sequence[Choice]) -> Arrays:
+    """With each class's choice: out-of-fold `scores`, and the final SVMs' `weights` and `bias`."""
+    groups = {own: [c for c, each in enumerate(choices) if each == own] for own in choices}
+    tasks = ((own.kernel(distances), examples, own.c, labels) for own, labels in groups.items())
+    order = np.argsort(np.concatenate(list(groups.values())))
+    found = zip(*run_tasks("training image SVMs", _fit, tasks, len(groups)), strict=True)
+    names = "scores", "weights", "bias"
+    return {
+        name: np.concatenate(own, -1)[..., order] for name, own in zip(names, found, strict=True)
+    }

@@ -1,0 +1,34 @@
+"""One folder for each class: `cat/1.jpg`, or with splits `train/cat/1.jpg` or `cat/train/1.jpg`.
+
+Each image is read as one box that fills it.
+"""
+
+from pathlib import Path
+
+from chiedge_training.data.names import KIND_WORDS, distinct, fold, split_in
+from chiedge_training.data.records import Annotations, Box, Record, Units
+from chiedge_training.data.tree import Tree, with_suffix
+
+FORMAT = "class folders"
+LABEL_SUFFIXES = ".csv", ".json", ".txt", ".xml"
+
+
+def _record(tree: Tree, image: Path) -> Record | None:
+    """The outermost folder that is no split's is the class. `train` alone is a class too."""
+    folders = [name for name in tree.folders(image) if fold(name) not in KIND_WORDS]
+    if not folders:
+        return None
+    at = next((i for i, name in enumerate(folders) if not split_in(name)), len(folders) - 1)
+    split = next(filter(None, map(split_in, folders[:at] + folders[at + 1 :])), None)
+    return Record(image, own_file=True, split=split, boxes=[Box(folders[at], (0, 0, 1, 1))])
+
+
+def read_class_folders(tree: Tree) -> Annotations | None:
+    """None unless there are two classes or more, and no image has a label file of its own."""
+    if any(map(tree.has_image, with_suffix(tree.files, *LABEL_SUFFIXES))):
+        return None  # a detection set, in a form that is not known
+    records = [record for image in tree.images if (record := _record(tree, image))]
+    names = distinct(record.boxes[0].name or "" for record in records)
+    if len(names) < 2 or all(map(split_in, names)):
+        return None
+    return Annotations(FORMAT, Units.SHARES, records, whole_images=True)
