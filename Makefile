@@ -9,12 +9,12 @@ INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Values reach the shell through the environment, so spaces and quotes in them stay text.
 export DATA CLASSES PRESET MODEL FRAMES CHIEDGE_DATA FASTESTDET
 
-.PHONY: help export test lint profile bench bench-voc soak clean
+.PHONY: help export test lint profile bench bench-voc bench-context soak clean
 help:
 	@echo 'make export [DATA=path] [CLASSES=a,b]   train, export and validate: $(BUILD)/model.chiedge'
 	@echo 'make test | lint                        the tests; ruff and mypy'
 	@echo 'make profile [MODEL=path] [FRAMES=path] latency and memory on this machine'
-	@echo 'make bench | bench-voc | instructions | soak   see docs/benchmarks.md'
+	@echo 'make bench | bench-voc | bench-context | instructions | soak   see docs/benchmarks.md'
 	@echo 'make dist-pi | test-pi [PI=user@host]   build for a Raspberry Pi; test on one'
 
 $(BIN)/python:
@@ -67,6 +67,9 @@ bench: $(VENV)-bench/ready
 
 bench-voc: $(VENV)/train
 	$(BIN)/python -m benchmarks.voc --work $(BUILD)/bench $(BENCH_ARGS)
+
+bench-context: $(VENV)/train
+	$(BIN)/python -m benchmarks.context --work $(BUILD)/bench $(BENCH_ARGS)
 
 soak: $(VENV)/dev
 	$(BIN)/python -m benchmarks.soak "$${MODEL:-$(BUILD)/model.chiedge}"

@@ -1,50 +1,113 @@
-"""PASCAL VOC 2007: train on `train`, and report on `val`, the exported model beside the paper."""
+"""Detection on PASCAL VOC 2007: train on `train`, and report on `val`, beside the paper."""
 
 import json
+import time
 from pathlib import Path
+from typing import Any
 
 import click
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import built, chiedge, data_option, print_table, work_option
-from chiedge_training.settings import PRESETS
+from benchmarks.paper_tables import reproduce
+from chiedge_runtime.engine import Engine
+from chiedge_runtime.images import read_image
+from chiedge_runtime.model_file import read_model
+from chiedge_training.run_folder import Run
 
-# Harzallah et al. 2009, Table 1, χ² with HOG and BOF: trained on trainval, 11-point AP on test.
-PAPER_MAP = 26.3
+PARTS = ("fast", "accurate", "paper", "growth")
+BATCH = 32
+
+
+def trained(data: Path, work: Path, preset: str) -> tuple[Path, dict[str, Any]]:
+    """The folder and the cost of a preset's model. `benchmarks.context` uses its classifier."""
+    folder = work / f"voc-{preset}"
+    return folder, built(folder, data / "voc2007", "--preset", preset, "--context")
+
+
+def listed(data: Path, split: str) -> list[Path]:
+    names = (data / f"voc2007/ImageSets/Main/{split}.txt").read_text().split()
+    return [data / "voc2007/JPEGImages" / f"{name}.jpg" for name in names]
+
+
+def _microseconds_per_window(folder: Path, photos: list[Path]) -> list[float]:
+    """Exported and exact, on one thread: each class's candidates in turn, as in a frame."""
+    models = read_model(folder / "model.chiedge", context=False), Run.read(folder / "run").model
+    engine, out, times = (
+        Engine(models[0].manifest, models[0].arrays),
+        np.empty((BATCH, 5), np.float32),
+        [],
+    )
+    for photo in photos:
+        engine.load(read_image(photo))
+        found = engine.propose()
+        batches = [
+            (label, engine.describe(label, found.boxes[found.of(label)][:BATCH]))
+            for label in range(len(engine.manifest.classes))
+        ]
+        for model in models:
+            start = time.perf_counter()
+            for label, descriptors in batches:
+                model.scorer.score(label, descriptors, out[: len(descriptors)])
+            times.append((time.perf_counter() - start) / sum(len(own) for _, own in batches))
+    medians: list[float] = (1e6 * np.median(np.reshape(times, (-1, 2)), 0)).tolist()
+    return medians
+
+
+def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
+    (folder, cost), photos = trained(data, work, preset), listed(data, "val")
+    model = folder / "model.chiedge"
+    results = [
+        json.loads(
+            chiedge("eval", path, data / "voc2007", "--split", "val", "--no-context", "--json")
+        )
+        for path in (model, folder / "run")[: 1 + exact]
+    ]
+    print(f"{preset}:", *(f"{name} {100 * ap:.1f}," for name, ap in results[0]["ap11"].items()))
+    profile = json.loads(chiedge("profile", model, *photos[:60], "--no-context", "--json"))
+    print({stage: own["p50"] for stage, own in profile["latency_ms"].items()})
+    with threadpool_limits(1):
+        per_window = _microseconds_per_window(folder, photos[:9])
+    row = {
+        "Preset": preset,
+        "11-point mAP, exported" + " / exact" * exact: " / ".join(
+            f"{100 * each['map11']:.1f}" for each in results
+        ),
+        "µs a window, exported / exact": "{:.1f} / {:.0f}".format(*per_window),
+        "ms an image, p50 / p95": "{p50:.1f} / {p95:.1f}".format(**profile["latency_ms"]["total"]),
+        **{step: "{seconds:.0f} s, {gib} GiB".format(**cost[step]) for step in ("train", "export")},
+        "File": f"{model.stat().st_size / 1e6:.1f} MB",
+    }
+    print_table(list(row), [list(row.values())])
+
+
+def _growth(data: Path, work: Path) -> None:
+    """The cost of training on every tenth image, and on all."""
+    (folder := work / "voc-tenth").mkdir(parents=True, exist_ok=True)
+    images = listed(data, "train")
+    (folder / "images.txt").write_text("\n".join(image.name for image in images[::10]))
+    options = "--split", folder / "images.txt", "--context"
+    costs = built(folder, data / "voc2007", *options, export=False), trained(data, work, "fast")[1]
+    counts = len(images[::10]), len(images)
+    rows = [[count, *cost["train"].values()] for count, cost in zip(counts, costs, strict=True)]
+    print_table(["Images", "Training, s", "Most memory, GiB"], rows)
 
 
 @click.command()
 @data_option
 @work_option
-@click.option("--exact", is_flag=True, help="Also evaluate the exact kernel, which is slow.")
-@click.argument("presets", nargs=-1, type=click.Choice(list(PRESETS)))
-def main(data: Path, work: Path, exact: bool, presets: tuple[str, ...]) -> None:
-    data, rows = data / "voc2007", []
-    for preset in presets or ("fast",):
-        folder = work / f"voc-{preset}"
-        cost, model = built(folder, data, "--preset", preset), folder / "model.chiedge"
-        results = [
-            json.loads(chiedge("eval", path, data, "--split", "val", "--json"))
-            for path in (model, folder / "run")[: 1 + exact]
-        ]
-        names = (data / "ImageSets/Main/val.txt").read_text().split()[:60]
-        photos = (data / "JPEGImages" / f"{name}.jpg" for name in names)
-        profile = json.loads(chiedge("profile", model, *photos, "--seconds", 10, "--json"))
-        print(f"{preset}:", *(f"{name} {100 * ap:.1f}," for name, ap in results[0]["ap11"].items()))
-        rows.append(
-            [
-                preset,
-                " / ".join(f"{100 * result['map11']:.1f}" for result in results),
-                "{p50:.1f} / {p95:.1f}".format(**profile["latency_ms"]["total"]),
-                *(
-                    "{seconds:.0f} s, {gib} GiB".format(**cost[step])
-                    for step in ("train", "export")
-                ),
-                f"{model.stat().st_size / 1e6:.1f} MB",
-            ]
-        )
-    accuracy = "11-point mAP" + ", exported / exact" * exact
-    print_table(["Preset", accuracy, "ms, p50 / p95", "Train", "Export", "File"], rows)
-    print(f"The paper has {PAPER_MAP} on `test`, from twice as many training images.")
+@click.option("--exact/--no-exact", default=True, help="Evaluate the exact kernels too, slowly.")
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(data: Path, work: Path, exact: bool, parts: tuple[str, ...]) -> None:
+    for part in parts or PARTS:
+        if part == "growth":
+            _growth(data, work)
+        elif part == "paper":
+            reproduce(data / "voc2007", trained(data, work, part)[0])
+        else:
+            _preset(data, work, part, exact)
+    print("The paper trains on `trainval`, twice as many images, and reports on `test`.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,181 @@
+"""Classification on PASCAL VOC 2007, and its combination with detection, beside the sources."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import cv2
+import numpy as np
+
+from benchmarks.common import built, chiedge, data_option, print_table, work_option
+from benchmarks.voc import listed, trained
+from chiedge import Classifier, Detector
+from chiedge_calibration.average_precision import Cases, Curve, label_curves
+from chiedge_calibration.combination import Evidence
+from chiedge_calibration.matching import Floats
+from chiedge_calibration.other_rules import RULES
+from chiedge_export.windows import shots_of
+from chiedge_runtime.classifier.channels import matching
+from chiedge_runtime.classifier.combination import Task
+from chiedge_runtime.classifier.stage import calibrated
+from chiedge_runtime.images import read_image
+from chiedge_runtime.kernels.tables import U8
+from chiedge_runtime.model import ImageModel
+from chiedge_runtime.model_file import read_classifier
+from chiedge_training.classifier.images import describe_images
+from chiedge_training.classifier.multichannel import Choice, Examples, channel_distances
+from chiedge_training.data import Sample, load_dataset
+from chiedge_training.evaluate import predictions
+from chiedge_training.parallel import workers
+from chiedge_training.run_folder import Run
+from chiedge_training.views import relabel
+
+PARTS = ("accurate", "paper", "device")
+# The slides' rows: their name, our channels, and their mAP on `val`.
+SLIDES = (
+    ("HS, LS × SIFT × 1, 2×2", "[hl]*/sift/[12]*", 47.7),
+    ("HS, LS, DS × SIFT × 1, 2×2", "*/sift/[12]*", 52.6),
+    ("HS, LS, DS × SIFT × 1, 2×2, 3×1", "*/sift/*", 53.3),
+    ("HS, LS, DS × SIFT, hue × 1, 2×2, 3×1", "*/sift/*,*/hue/*", 54.0),
+    ("All, with PAS", "*", 54.2),
+    ("DS × SIFT, hue, PAS × 1, 2×2, 3×1", "dense/*,contour/*", 51.8),
+)
+# The paper's Tables 2 and 3, on `test`.
+TABLES: dict[Task, dict[str, float]] = {
+    "label": {"Detector": 47.7, "Classifier": 60.1, "Product": 63.2, "Combination": 63.5},
+    "boxes": {
+        "Detector": 26.3,
+        "Other classes' detections": 27.2,
+        "Product": 27.3,
+        "Combination": 28.9,
+    },
+}
+
+
+def _map(curves: Sequence[Curve]) -> str:
+    return f"{100 * np.mean([curve.ap11() for curve in curves]):.1f}"
+
+
+def _described(samples: Sequence[Sample], model: ImageModel) -> U8:
+    shots = shots_of(samples, 1, fresh=False, mirror=False)
+    return describe_images(shots, model.manifest.bags, model.arrays)
+
+
+def _channel_table(
+    run: Run, model: ImageModel, train: Sequence[Sample], val: Sequence[Sample], described: U8
+) -> None:
+    """SVMs on all of `train`, with the run's words, and for the last row its genetic choices."""
+    lengths, classes = model.manifest.bags.lengths, len(model.manifest.classes)
+    measured = channel_distances(np.r_[_described(train, model), described], list(lengths.values()))
+    distances, seen = (
+        [each["distances"] for each in measured],
+        np.arange(len(train) + len(val)) < len(train),
+    )
+    for own in distances:
+        own /= own[: len(train), : len(train)].mean()
+    examples = Examples.of(Cases.of_images([*train, *val], classes), [0] * len(seen))
+
+    def accuracy(choices: Sequence[Choice]) -> str:
+        scores = np.zeros((len(val), classes))
+        for choice in set(choices):
+            kernel, labels = (
+                choice.kernel(distances),
+                [c for c in range(classes) if choices[c] == choice],
+            )
+            weights, bias = examples.fit(kernel, choice.c, seen, labels)
+            scores[:, labels] = kernel[~seen] @ weights + bias
+        return _map(label_curves(scores, val))
+
+    rows: list[list[Any]] = []
+    for name, patterns, theirs in SLIDES:
+        used = [each in matching(patterns) for each in lengths]
+        rows.append([name, sum(used), accuracy([Choice.flat(used)] * classes), theirs])
+    genetic = [
+        Choice(tuple(own["weights"]), own["c"]) for own in run.about["classifier"]["choices"]
+    ]
+    rows.append(["All, genetic", len(lengths), accuracy(genetic), "flat + 1.9, on `test`"])
+    print_table(["Channels", "Number", "11-point mAP", "The slides"], rows)
+
+
+def _combination_table(run: Run, model: ImageModel, task: Task, new: Evidence) -> None:
+    scores: dict[str, Floats] = {"Detector": new.window}
+    if task == "label":
+        scores["Classifier"] = new.image
+    scores |= {name: rule(run.evidence[task], new) for name, rule in RULES.items()}
+    scores["Combination"] = new.combined(model.manifest, task)
+    rows = [
+        [name, _map(new.cases.curves(own)), TABLES[task].get(name, "")]
+        for name, own in scores.items()
+    ]
+    title = "Table 2: classification" if task == "label" else "Table 3: detection"
+    print_table([title, "11-point mAP", "The paper"], rows)
+
+
+def _preset(data: Path, work: Path, preset: str) -> None:
+    folder, cost = trained(data, work, preset)
+    run, model = Run.read(folder / "run"), read_classifier(folder / "model.chiedge", context=False)
+    assert run.classifier and isinstance(model, ImageModel)
+    names = model.manifest.class_names
+    train, val = (relabel(load_dataset(data / "voc2007", [s]), names) for s in ("train", "val"))
+    described = _described(val, model)
+    exported = np.concatenate([model.scorer.predict(own) for own in np.array_split(described, 40)])
+    exact = run.classifier.svm.predict(described)
+    print(f"\n{preset}: the detector and the classifier train in {cost['train']['seconds']:.0f} s")
+    accuracy = (_map(label_curves(scores, val)) for scores in (exported, exact))
+    print("The classifier's 11-point mAP is {} exported, and {} exact.\n".format(*accuracy))
+    found = predictions(folder / "model.chiedge", "detect", val, context=False)
+    for task in TABLES:
+        new = Evidence.gather(task, found, calibrated(model.manifest, exported), val)
+        _combination_table(run, model, task, new)
+    if preset == "paper":
+        _channel_table(run, model, train, val, described)
+
+
+def _device(data: Path, work: Path) -> None:
+    """The default channels' time beside the detector's, on one thread, taking turns."""
+    built(work / "pennfudan-context", data / "pennfudan", "--context")
+    people = [sample.read() for sample in load_dataset(data / "pennfudan", ["test"]).samples]
+    frames: dict[Path, list[Any]] = {
+        work / "pennfudan-context": [cv2.resize(each, (640, 480)) for each in people],
+        trained(data, work, "fast")[0]: [read_image(path) for path in listed(data, "val")[:60]],
+    }
+    rows = []
+    for folder, images in frames.items():
+        model, times = folder / "model.chiedge", []
+        calls = Detector(model, context=False).detect, Classifier(model, context=False).classify
+        for image in images * 3:
+            for call in calls:
+                start = time.perf_counter()
+                call(image)
+                times.append(1000 * (time.perf_counter() - start))
+        detector, classifier = np.median(np.reshape(times, (-1, 2)), 0)
+        rows.append(
+            [folder.name, f"{detector:.2f}", f"{classifier:.2f}", f"{classifier / detector:.0%}"]
+        )
+    print_table(["Model", "Detector, ms", "Classifier, ms", "Added"], rows)
+    for task in ("detect", "classify"):
+        common = "eval", model, data / "voc2007", "--split", "val", "--task", task, "--json"
+        alone, combined = (
+            json.loads(chiedge(*common, how))["map11"] for how in ("--no-context", "--context")
+        )
+        print(f"fast, {task}: 11-point mAP {100 * alone:.1f} alone, {100 * combined:.1f} combined")
+
+
+@click.command()
+@data_option
+@work_option
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(data: Path, work: Path, parts: tuple[str, ...]) -> None:
+    with workers():
+        for part in parts or PARTS:
+            if part == "device":
+                _device(data, work)
+            else:
+                _preset(data, work, part)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Every command and API call, from 320×240 to 4K and from 1 to 20 classes.
+
+The sets are some of VOC's `val` images, stretched to each size.
+"""
+
+import functools
+import itertools
+import shutil
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import cv2
+import numpy as np
+
+from benchmarks.common import chiedge, data_option, print_table, work_option
+from chiedge import Classifier, Detector, watch
+from chiedge_runtime.images import images_in, read_image, write_image
+from chiedge_training.data import Dataset, load_dataset
+from chiedge_training.shots import Shot, in_turns
+
+SIZES = (320, 240), (3840, 2160)
+IMAGES, FRAMES = 140, 10
+
+
+def _write_set(dataset: Dataset, size: tuple[int, int], folder: Path) -> None:
+    """In YOLO's form, which does not depend on the size. `frames` has other images."""
+    shots = [Shot(each, image, 0, 0, False, False, 0) for image, each in enumerate(dataset.samples)]
+    for index, shot in enumerate(in_turns(shots, len(dataset.class_names))[: IMAGES + FRAMES]):
+        sample, own = shot.sample, folder / ("set" if index < IMAGES else "frames")
+        write_image(own / f"{index}.jpg", np.asarray(cv2.resize(sample.read(), size), np.uint8))
+        boxes = sample.boxes / ((sample.width, sample.height) * 2)
+        rows = np.c_[sample.labels, (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]
+        if index < IMAGES:
+            np.savetxt(own / f"{index}.txt", rows[sample.wanted], "%g")
+    (folder / "set/classes.txt").write_text("\n".join(dataset.class_names))
+
+
+def _commands(folder: Path, classes: str) -> Iterator[tuple[str, float]]:
+    data, frames, run, model = (folder / name for name in ("set", "frames", "run", "model.chiedge"))
+    shutil.rmtree(folder / "captured", ignore_errors=True)
+    for arguments in (
+        ("check", data, "--classes", classes, "--sheet", folder / "sheet.jpg"),
+        ("train", data, "--classes", classes, "-o", run, "--context"),
+        ("export", run, "-o", model),
+        ("eval", model, data, "--split", "all"),
+        ("detect", model, frames),
+        ("classify", model, frames),
+        ("run", model, "--source", frames),
+        ("capture", "-o", folder / "captured", "--source", frames),
+        ("profile", model, frames, "--seconds", 0),
+        ("calibrate", model, frames, "--seconds", 0, "-o", folder / "fitted.chiedge"),
+        ("info", model),
+        ("doctor",),
+        ("compile", "-o", folder / "kernels"),
+    ):
+        start = time.perf_counter()
+        chiedge(*arguments)
+        yield f"`{arguments[0]}`, s", time.perf_counter() - start
+
+
+def _calls(folder: Path) -> Iterator[tuple[str, float]]:
+    model, frame = folder / "model.chiedge", read_image(images_in(folder / "frames")[0])
+    detector, corner = Detector(model), [[0, 0, frame.shape[1] // 4, frame.shape[0] // 4]]
+    found = detector.detect(frame, 0)
+    calls: dict[str, Callable[[], Any]] = {
+        "`Detector`": functools.partial(Detector, model),
+        "`detect`": functools.partial(detector.detect, frame),
+        "`detect`, a sixteenth": functools.partial(detector.detect, frame, regions=corner),
+        "`merge`": functools.partial(detector.merge, found, found),
+        "`Classifier`": functools.partial(Classifier, model),
+        "`classify`": functools.partial(Classifier(model).classify, frame),
+        "`classify`, alone": functools.partial(Classifier(model, context=False).classify, frame),
+        "`watch`": lambda: list(watch(detector, folder / "frames")),
+    }
+    for name, call in calls.items():
+        yield f"{name}, ms", 1000 * float(np.median(timeit.repeat(call, number=1, repeat=5)))
+
+
+@click.command()
+@data_option
+@work_option
+def main(data: Path, work: Path) -> None:
+    dataset, columns = load_dataset(data / "voc2007", ["val"]), {}
+    for size, classes in itertools.product(SIZES, ("person", "")):
+        folder = work / "{}x{}".format(*size)
+        if not folder.exists():
+            _write_set(dataset, size, folder)
+        title = "{}×{}, {}".format(*size, "1 class" if classes else "20 classes")
+        columns[title] = dict(_commands(folder, classes)) | dict(_calls(folder))
+        click.echo(f"{title}: {columns[title]}", err=True)
+    rows = [[name, *(f"{own[name]:.3g}" for own in columns.values())] for name in columns[title]]
+    print_table(["", *columns], rows)
+    print(f"A set has {IMAGES} images. The other commands, and `watch`, take {FRAMES} frames.")
+
+
+if __name__ == "__main__":
+    main()

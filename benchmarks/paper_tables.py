@@ -1,0 +1,182 @@
+"""Table 1 and Figures 2 and 3 of Harzallah et al. 2009, with the `paper` preset's filters.
+
+Every scorer learns from the same windows, and rescores the filter's 200 candidates of each class.
+Scores are used as they come, with NMS at 0.4: nothing is calibrated.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.common import print_table
+from chiedge_calibration.matching import MATCH, Floats, overlaps
+from chiedge_calibration.tuning import Scored, evaluate
+from chiedge_export.graphs import scorer_graph
+from chiedge_export.scorers import MAP_SIZES, fitting_windows
+from chiedge_export.windows import candidates_of, shots_of
+from chiedge_runtime.graphs import Graph
+from chiedge_runtime.kernels.tables import U8
+from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.weights import Arrays
+from chiedge_training.candidates import find_windows, measure_windows
+from chiedge_training.chi2_kernel import VALUES, Chi2Svm, Prepared, choose_gamma, distance_matrix
+from chiedge_training.data import Sample, load_dataset
+from chiedge_training.feature_map import Chi2Map
+from chiedge_training.parallel import run_tasks, workers
+from chiedge_training.run_folder import Run
+from chiedge_training.settings import PAPER
+from chiedge_training.shots import plan_shots
+from chiedge_training.svm import fit_svm
+from chiedge_training.views import choose_layout, relabel
+from chiedge_training.windows import visible, wanted_boxes
+from chiedge_training.working_set import WorkingSet
+
+PAPER_MAP = {
+    "Linear, HOG": 14.6,
+    "Linear, BOF": 15.0,
+    "Linear, HOG + BOF": 17.6,
+    "χ², HOG": 21.9,
+    "χ², BOF": 23.1,
+    "χ², HOG + BOF": 26.3,
+    "χ², HOG + BOF, exported": "",
+}
+COUNTS = (1, 2, 5, 10, 20, 50, 100, 200)
+LINEAR_C, CHI2_C = 1.0, 10.0
+IMAGES_AT_ONCE = 5
+
+
+class Scorers:
+    """One class's rows of the table, apart from the first, which is the filter itself."""
+
+    def __init__(self, examples: U8, positive: Any, lengths: list[int]) -> None:
+        everything, self._cut = np.ones(len(examples), bool), lengths[0]
+        self.gamma = choose_gamma(examples, lengths)
+        values = VALUES.astype(np.float32)[examples]
+        spreads = [own.var(0).sum() for own in np.hsplit(values, [self._cut])]
+        self._linear = []
+        for used in ([0, 1], [1, 1]):
+            scaled = values * np.repeat(np.divide(used, spreads), lengths).astype(np.float32)
+            weights, bias = fit_svm(
+                (scaled @ values.T).astype(float), positive, everything, LINEAR_C
+            )
+            self._linear.append((weights @ scaled, bias))
+        parts = [distance_matrix(*pair) for pair in self._split(examples)]
+        fits = [
+            fit_svm(np.exp(-own).astype(float), positive, everything, CHI2_C)
+            for own in (*parts, parts[0] + parts[1])
+        ]
+        weights = np.array([own for own, _ in fits], np.float32)
+        support = weights.any(0)
+        self._weights, self._bias = weights[:, support], [bias for _, bias in fits]
+        self._support = [Prepared(*pair) for pair in self._split(examples[support])]
+        own = weights[2] != 0
+        none = np.zeros((len(self.gamma), 4)), np.zeros(4)
+        self.svm = Chi2Svm(examples[own], weights[2, own], self._bias[2], self.gamma, *none)
+
+    def _split(self, descriptors: U8) -> list[tuple[U8, Floats]]:
+        return list(
+            zip(*(np.hsplit(each, [self._cut]) for each in (descriptors, self.gamma)), strict=True)
+        )
+
+    def scores(self, descriptors: U8) -> list[Floats]:
+        hog, bof = (
+            np.exp(-Prepared(*pair).distances(support))
+            for pair, support in zip(self._split(descriptors), self._support, strict=True)
+        )
+        values = VALUES.astype(np.float32)[descriptors]
+        kernels = zip((hog, bof, hog * bof), self._weights, self._bias, strict=True)
+        return [*(values @ w + b for w, b in self._linear), *(k @ w + b for k, w, b in kernels)]
+
+
+def _recall(scored: Scored, scores: Floats, samples: Sequence[Sample], label: int) -> list[float]:
+    """The share of objects that one of an image's best windows covers, for each of COUNTS."""
+    places = []
+    for image, sample in enumerate(samples):
+        rows = np.flatnonzero(scored.image == image)
+        boxes = visible(scored.boxes[rows[np.argsort(-scores[rows])]], sample)
+        covers = overlaps(sample.boxes[wanted_boxes(sample, label)], boxes) >= MATCH
+        places += [own.argmax() if own.any() else np.inf for own in covers]
+    return [float(np.mean(np.array(places) < count)) for count in COUNTS]
+
+
+def _one_class(
+    manifest: Manifest,
+    arrays: Arrays,
+    label: int,
+    examples: tuple[U8, Any],
+    fitting: Sequence[Sample],
+    samples: Sequence[Sample],
+) -> tuple[list[float], list[list[float]], list[float]]:
+    """Its column of the table, its recalls for Figure 2, and its APs for Figure 3."""
+    scorers = Scorers(*examples, list(manifest.channels(label).values()))
+    windows, exact = fitting_windows(manifest, arrays, label, scorers.svm, fitting, mirror=True)
+    exported = scorer_graph(Chi2Map(scorers.svm.expansion, *MAP_SIZES[1]).fit(windows, exact))
+    graph, parts, blocks = Graph(exported, windows.shape[1], 5, "the scorer"), [], []
+    for first in range(0, len(samples), IMAGES_AT_ONCE):
+        shots = shots_of(samples[first : first + IMAGES_AT_ONCE], 1, fresh=False, mirror=False)
+        (scored, descriptors), _ = candidates_of(shots, manifest, arrays, label)
+        parts.append(dataclasses.replace(scored, image=scored.image + first))
+        blocks.append(
+            [scored.filtered, *scorers.scores(descriptors), graph.predict(descriptors)[:, 0]]
+        )
+    scored, rows = Scored.join(parts), np.concatenate(blocks, 1)
+
+    def ap(scores: Floats, count: int = COUNTS[-1]) -> float:
+        scored.outputs[:, 0] = scores
+        return evaluate(manifest, scored[scored.rank < count], samples)[label].ap11()
+
+    recalls = [_recall(scored, scores, samples, label) for scores in rows[:3]]
+    return [ap(scores) for scores in rows], recalls, [ap(rows[5], count) for count in COUNTS]
+
+
+def _plot(recalls: Floats, accuracy: Floats, path: Path) -> None:
+    figure = Figure((9, 3.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    left.semilogx(COUNTS, recalls.T, "o-", label=list(PAPER_MAP)[:3])
+    left.set(title="Figure 2", xlabel="Windows for each class and image", ylabel="Recall, %")
+    right.semilogx(COUNTS, accuracy, "o-", label="χ², HOG + BOF")
+    right.plot(COUNTS[-1], PAPER_MAP["χ², HOG + BOF"], "k*", label="The paper")
+    right.set(title="Figure 3", xlabel="Candidates for each class and image", ylabel="11-point mAP")
+    for axes in (left, right):
+        axes.legend()
+    figure.savefig(path)
+
+
+def reproduce(data: Path, folder: Path) -> None:
+    """`folder` holds the preset's run, and receives `figures.png`."""
+    run, layout = Run.read(folder / "run"), choose_layout(load_dataset(data), PAPER)
+    assert run.detector and layout.manifest
+    manifest, arrays, names = layout.manifest, run.detector.arrays, layout.class_names
+    samples, shots = (
+        relabel(load_dataset(data, ["val"]), names),
+        plan_shots(layout.samples, len(names), PAPER),
+    )
+    with workers():
+        windows, random = find_windows(shots, manifest, arrays, PAPER), np.random.default_rng(0)
+        chosen = [WorkingSet(own, PAPER, random).chosen(last=False) for own in windows]
+        used = [own[rows] for own, (rows, _) in zip(windows, chosen, strict=True)]
+        tasks = [
+            (manifest, arrays, label, (own, chosen[label][1].positive), run.fitting, samples)
+            for label, own in enumerate(measure_windows(shots, manifest, arrays, used))
+        ]
+        found = zip(*run_tasks("scoring val", _one_class, tasks), strict=True)
+        table, recalls, accuracy = (100 * np.array(own) for own in found)
+    rows = [
+        [name, f"{ours.mean():.1f}", theirs, *ours.round(1)]
+        for (name, theirs), ours in zip(PAPER_MAP.items(), table.T, strict=True)
+    ]
+    print_table(["Table 1", "mAP", "The paper", *names], rows)
+    rows = [
+        [f"Recall: {name}", *own]
+        for name, own in zip(PAPER_MAP, recalls.mean(0).round(1), strict=False)
+    ]
+    print_table(
+        ["Candidates", *map(str, COUNTS)],
+        [*rows, ["mAP: χ², HOG + BOF", *accuracy.mean(0).round(1)]],
+    )
+    _plot(recalls.mean(0), accuracy.mean(0), folder / "figures.png")
+    print(f"The figures are in {folder / 'figures.png'}")
