@@ -1,5 +1,6 @@
 """Classification on PASCAL VOC 2007, and its combination with detection, beside the sources."""
 
+import dataclasses
 import json
 import time
 from collections.abc import Sequence
@@ -17,20 +18,21 @@ from chiedge_calibration.average_precision import Cases, Curve, label_curves
 from chiedge_calibration.combination import Evidence
 from chiedge_calibration.matching import Floats
 from chiedge_calibration.other_rules import RULES
+from chiedge_export.scorers import MAP_SIZES, Images, export_classifier, run_graph
 from chiedge_export.windows import shots_of
 from chiedge_runtime.classifier.channels import matching
 from chiedge_runtime.classifier.combination import Task
+from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.classifier.stage import calibrated
 from chiedge_runtime.images import read_image
 from chiedge_runtime.kernels.tables import U8
-from chiedge_runtime.model import ImageModel
-from chiedge_runtime.model_file import read_classifier
+from chiedge_runtime.model_file import ModelFile
 from chiedge_training.classifier.images import describe_images
 from chiedge_training.classifier.multichannel import Choice, Examples, channel_distances
 from chiedge_training.data import Sample, load_dataset
 from chiedge_training.evaluate import predictions
 from chiedge_training.parallel import workers
-from chiedge_training.run_folder import Run
+from chiedge_training.run_folder import Run, TrainedClassifier
 from chiedge_training.views import relabel
 
 PARTS = ("accurate", "paper", "device")
@@ -59,13 +61,17 @@ def _map(curves: Sequence[Curve]) -> str:
     return f"{100 * np.mean([curve.ap11() for curve in curves]):.1f}"
 
 
-def _described(samples: Sequence[Sample], model: ImageModel) -> U8:
+def _described(samples: Sequence[Sample], model: TrainedClassifier) -> U8:
     shots = shots_of(samples, 1, fresh=False, mirror=False)
-    return describe_images(shots, model.manifest.bags, model.arrays)
+    return describe_images(shots, model.manifest.bags, model.words)
 
 
 def _channel_table(
-    run: Run, model: ImageModel, train: Sequence[Sample], val: Sequence[Sample], described: U8
+    model: TrainedClassifier,
+    searched: Sequence[Any],
+    train: Sequence[Sample],
+    val: Sequence[Sample],
+    described: U8,
 ) -> None:
     """SVMs on all of `train`, with the run's words, and for the last row its genetic choices."""
     lengths, classes = model.manifest.bags.lengths, len(model.manifest.classes)
@@ -93,19 +99,19 @@ def _channel_table(
     for name, patterns, theirs in SLIDES:
         used = [each in matching(patterns) for each in lengths]
         rows.append([name, sum(used), accuracy([Choice.flat(used)] * classes), theirs])
-    genetic = [
-        Choice(tuple(own["weights"]), own["c"]) for own in run.about["classifier"]["choices"]
-    ]
+    genetic = [Choice(tuple(own["weights"]), own["c"]) for own in searched]
     rows.append(["All, genetic", len(lengths), accuracy(genetic), "flat + 1.9, on `test`"])
     print_table(["Channels", "Number", "11-point mAP", "The slides"], rows)
 
 
-def _combination_table(run: Run, model: ImageModel, task: Task, new: Evidence) -> None:
+def _combination_table(
+    known: Evidence, manifest: ClassifierManifest, task: Task, new: Evidence
+) -> None:
     scores: dict[str, Floats] = {"Detector": new.window}
     if task == "label":
         scores["Classifier"] = new.image
-    scores |= {name: rule(run.evidence[task], new) for name, rule in RULES.items()}
-    scores["Combination"] = new.combined(model.manifest, task)
+    scores |= {name: rule(known, new) for name, rule in RULES.items()}
+    scores["Combination"] = new.combined(manifest, task)
     rows = [
         [name, _map(new.cases.curves(own)), TABLES[task].get(name, "")]
         for name, own in scores.items()
@@ -114,24 +120,46 @@ def _combination_table(run: Run, model: ImageModel, task: Task, new: Evidence) -
     print_table([title, "11-point mAP", "The paper"], rows)
 
 
+def _exported_beside_exact(
+    classifier: TrainedClassifier, graph: bytes, val: Sequence[Sample]
+) -> tuple[U8, Floats]:
+    """Returns the images' descriptors, and their exported scores."""
+    described = _described(val, classifier)
+    exported, exact = (
+        run_graph(graph, described),
+        dataclasses.replace(classifier.svm).predict(described),
+    )
+    accuracy = (_map(label_curves(scores, val)) for scores in (exported, exact))
+    print("The classifier's 11-point mAP is {} exported, and {} exact.".format(*accuracy))
+    print(f"Its graph is {len(graph) / 1e6:.0f} MB.\n")
+    return described, exported
+
+
 def _preset(data: Path, work: Path, preset: str) -> None:
     folder, cost = trained(data, work, preset)
-    run, model = Run.read(folder / "run"), read_classifier(folder / "model.chiedge", context=False)
-    assert run.classifier and isinstance(model, ImageModel)
-    names = model.manifest.class_names
-    train, val = (relabel(load_dataset(data / "voc2007", [s]), names) for s in ("train", "val"))
-    described = _described(val, model)
-    exported = np.concatenate([model.scorer.predict(own) for own in np.array_split(described, 40)])
-    exact = run.classifier.svm.predict(described)
+    run = Run.read(folder / "run")
+    assert run.classifier
+    manifest = run.classifier.manifest
+    train, val = (
+        relabel(load_dataset(data / "voc2007", [split]), manifest.class_names)
+        for split in ("train", "val")
+    )
     print(f"\n{preset}: the detector and the classifier train in {cost['train']['seconds']:.0f} s")
-    accuracy = (_map(label_curves(scores, val)) for scores in (exported, exact))
-    print("The classifier's 11-point mAP is {} exported, and {} exact.\n".format(*accuracy))
+    if preset == "paper":
+        attempt = export_classifier(
+            run.classifier, Images(run.fitting, run.held_back, True), MAP_SIZES
+        )
+        print(f"Its map {'passes' if attempt.passed else 'fails'} validation: {attempt.size}")
+        described, _ = _exported_beside_exact(run.classifier, attempt.graph, val)
+        _channel_table(run.classifier, run.about["classifier"]["choices"], train, val, described)
+        return
+    part = ModelFile.read(folder / "model.chiedge").classifier
+    assert part
+    _, scores = _exported_beside_exact(run.classifier, part.graph, val)
     found = predictions(folder / "model.chiedge", "detect", val, context=False)
     for task in TABLES:
-        new = Evidence.gather(task, found, calibrated(model.manifest, exported), val)
-        _combination_table(run, model, task, new)
-    if preset == "paper":
-        _channel_table(run, model, train, val, described)
+        new = Evidence.gather(task, found, calibrated(manifest, scores.astype(np.float32)), val)
+        _combination_table(run.evidence[task], manifest, task, new)
 
 
 def _device(data: Path, work: Path) -> None:

@@ -23,7 +23,8 @@ BATCH = 32
 def trained(data: Path, work: Path, preset: str) -> tuple[Path, dict[str, Any]]:
     """The folder and the cost of a preset's model. `benchmarks.context` uses its classifier."""
     folder = work / f"voc-{preset}"
-    return folder, built(folder, data / "voc2007", "--preset", preset, "--context")
+    options = "--preset", preset, "--context"
+    return folder, built(folder, data / "voc2007", *options, export=preset != "paper")
 
 
 def listed(data: Path, split: str) -> list[Path]:

@@ -10,7 +10,7 @@ from chiedge import ChiedgeError, Detector
 from chiedge.profiling import board, fitting
 from chiedge.profiling.frames import made_up
 from chiedge_runtime.model_file import ModelFile
-from tests.stored import MODEL, PHOTO
+from tests.stored import CONTEXT_MODEL, MODEL, PHOTO
 
 STAGES = ("pyramid", "tiles", "filter", "candidates", "describe", "score", "suppress")
 
@@ -59,8 +59,10 @@ print(most, sum(detector.memory_plan.total_bytes for detector in detectors))
 
 
 @linux_only
-def test_measured_memory_keeps_to_two_detectors_plans_as_frame_sizes_change(demo_model):
-    output = subprocess.check_output([sys.executable, "-c", HOLD, demo_model])
+@pytest.mark.parametrize("context", [False, True])
+def test_measured_memory_keeps_to_two_detectors_plans_as_frame_sizes_change(demo_model, context):
+    model = CONTEXT_MODEL if context else demo_model
+    output = subprocess.check_output([sys.executable, "-c", HOLD, model])
     measured, planned = map(int, output.split())
     assert 0.5 * planned < measured <= planned <= 20 << 20
 

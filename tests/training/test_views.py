@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chiedge_runtime.engine import Engine
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_training.data import Dataset, Sample
 from chiedge_training.settings import FAST, PRESETS
 from chiedge_training.views import choose_layout, view_aspects
+from chiedge_training.vocabulary import blank_arrays
 
 
 def dataset(**sides):
@@ -70,3 +72,25 @@ def test_no_mix_of_shapes_is_refused(sides, preset):
 def test_a_wrong_setting_is_named(change, cause):
     with pytest.raises(ChiedgeError, match=cause):
         FAST.changed([change])
+
+
+def test_tiny_objects_are_scanned_in_a_frame_enlarged_twice_and_not_four_times():
+    manifest = choose_layout(dataset(sign=[(9, 9)] * 40), FAST).manifest
+    assert (
+        Engine(manifest, blank_arrays(manifest)).prepare(999, 999).scales.levels["octave"][0] == -1
+    )
+
+
+def test_each_shape_has_two_views_unless_mirroring_is_off():
+    boxes = dataset(car=[(300, 100)] * 30 + [(120, 120)] * 30)
+    counts = [
+        len(choose_layout(boxes, FAST.changed(["sides=true", f"mirror={on}"])).manifest.views)
+        for on in (False, True)
+    ]
+    assert counts == [2, 4]
+
+
+def test_the_classifiers_area_grows_with_the_classes_only_in_the_fast_preset():
+    assert [FAST.bags_for(n, alone=False).image_size for n in (1, 4, 99)] == [80, 160, 288]
+    assert PRESETS["accurate"].bags_for(4, alone=True) == PRESETS["accurate"].bags
+    assert not FAST.changed(["mirror=false"]).bags_for(1, alone=True).both_ways

@@ -124,7 +124,7 @@ class Chi2Map(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.projection_, self.projection_step_ = quantise(np.c_[directions, svm.linear])
         low = centred @ self.projection_[:, :rank].astype(np.float32)
         self.projection_step_[:rank] = FULL / (1.3 * np.abs(low).max(0)).clip(1)
-        low = low * self.projection_step_[:rank]
+        low = np.multiply(low, self.projection_step_[:rank], dtype=np.float32)
         shift = -typical @ self.projection_[:, :rank] * self.projection_step_[:rank]
         self.projection_bias_ = np.r_[shift, svm.linear_bias].astype(np.float32)
 

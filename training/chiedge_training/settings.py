@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -13,6 +14,7 @@ from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Share
 
 Count = Annotated[int, Within(16, 100_000)]
 Rounds = Annotated[int, Within(0, 10)]
+MOST_GROWN = 288  # pixels: see `Settings.bags_for`
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Settings(Checked):
 
     context: bool = False
     bags: Bags = field(default_factory=Bags)
+    image_growth: bool = True
     classifier_images: Annotated[int, Within(16, 10_000)] = 4000
     generations: Annotated[int, Within(0, 100)] = 0
     classifier_ms: Annotated[float, Within(0, 1e5)] = 0.0
@@ -64,6 +67,18 @@ class Settings(Checked):
     def facings(self) -> int:
         """The views that each shape has: facing left and facing right, or one for both."""
         return 2 if self.sides and self.mirror else 1
+
+    def bags_for(self, classes: int, *, alone: bool) -> Bags:
+        """With `image_growth`, the classifier's time grows with the classes, as a detector's does.
+
+        One that is `alone` has no detector to keep pace with.
+        """
+        size = self.bags.image_size
+        if self.image_growth:
+            grown = round(size * math.sqrt(max(classes, 8 * alone)))
+            size = max(size, min(grown, MOST_GROWN))
+        both_ways = self.bags.both_ways and self.mirror
+        return dataclasses.replace(self.bags, image_size=size, both_ways=both_ways)
 
     def changed(self, assignments: Iterable[str]) -> "Settings":
         """A copy with `name=value` assignments applied. Nested fields count as ours."""
@@ -100,6 +115,7 @@ ACCURATE = dataclasses.replace(
     bof_weight=0.9,
     colour_weight=0.3,
     context=True,
+    image_growth=False,
     bags=Bags(image_size=432, image_words=2000, dense_scales=6, dense_factor=1.3),
 )
 PAPER = dataclasses.replace(

@@ -53,8 +53,9 @@ def train(layout: Layout, settings: Settings, folder: Path, negatives: Sequence[
         accuracy = curves(found, [shot.sample for shot in held_back], classes)
         about |= {"calibration_images": len(held_back), "accuracy": [c.summary() for c in accuracy]}
     if settings.context or not detector:
+        bags = settings.bags_for(classes, alone=not detector)
         classifier, seen, confidence, about["classifier"] = train_classifier(
-            shots, layout.class_names, settings, stages
+            shots, layout.class_names, bags, settings, stages
         )
     if detector and classifier:
         rows = [row for row, shot in enumerate(seen) if shot.fold < TRIAL]

@@ -20,6 +20,7 @@ WELL_SHAPED = 0.78  # IoU between a box and a view of the same area and centre
 FEWEST_BOX_CELLS = 36
 MOST_ELONGATED = 12
 FINEST_CELLS = 2.75, 3.5  # in pixels of an octave; the more, the more accurate
+FINEST_ENLARGED = 2.25
 USUAL = 0.2, 0.95  # the quantiles of size outside which a box may lose confidence
 SIZE_HEADROOM = 1.8  # how much larger than any labelled object the scan goes
 
@@ -142,6 +143,8 @@ def _finest_cell(classes: Sequence[ObjectClass]) -> float:
     """Where it costs little accuracy, start an octave at the first level, to skip a larger one."""
     least, most = FINEST_CELLS
     cell = min(each.min_size / max(view.box_cells) for each in classes for view in each.views)
+    if cell < least / 2:  # to enlarge a frame four times costs much, and shows nothing new
+        least = FINEST_ENLARGED
     cell /= 2 ** math.floor(math.log2(cell / least))
     return round(min(cell, most), 2)
 

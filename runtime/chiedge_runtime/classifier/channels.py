@@ -70,7 +70,7 @@ class Bags(Checked):
     """
 
     channels: Annotated[str, Within(1, 1000)] = "dense/*"
-    image_size: Annotated[int, Within(32, 1024)] = 144
+    image_size: Annotated[int, Within(32, 1024)] = 80
     image_words: Annotated[int, Within(16, 8192)] = 256
     dense_step: Annotated[int, Within(1, 4)] = 2
     dense_scales: Annotated[int, Within(1, 16)] = 3

@@ -91,6 +91,7 @@ class Describer:
                 sizes = LENGTHS[source.descriptor], bags.search[0], bags.image_words
                 self._fill[source] = bind("fill_bags", *codebook, counts.ravel(), *sizes)
                 self.nbytes += sum(array.nbytes for array in codebook)
+            self.nbytes += sum(array.nbytes for array in arrays.values())
 
     def _sample(self, sampler: str, picture: Picture) -> Iterator[Batch]:
         (width, height), ways = (

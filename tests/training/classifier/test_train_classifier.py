@@ -18,7 +18,7 @@ from chiedge_training.run_folder import Run
 from tests.stored import CONTEXT_EXPECTED, CONTEXT_RUN, PHOTO
 from tests.training.test_train import TINY, contents
 
-SMALL = ["--set", "image_size=64", "--set", "image_words=32", "--set", "classifier_images=120"]
+SMALL = ["--set", "image_size=32", "--set", "image_words=32", "--set", "classifier_images=120"]
 SEARCH = [*SMALL, "--set", "generations=2"]
 
 

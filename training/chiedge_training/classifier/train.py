@@ -69,10 +69,9 @@ def described(shots: Sequence[Shot], bags: Bags, words: Arrays, stages: Stages) 
 
 
 def train_classifier(
-    shots: Sequence[Shot], names: Sequence[str], settings: Settings, stages: Stages
+    shots: Sequence[Shot], names: Sequence[str], bags: Bags, settings: Settings, stages: Stages
 ) -> Trained:
     shots = chosen_shots(shots, len(names), settings.classifier_images)
-    bags = dataclasses.replace(settings.bags, both_ways=settings.bags.both_ways and settings.mirror)
     given = np.array([shot.copy == 0 for shot in shots])
     plain = [shot for shot in shots if shot.copy == 0]
     truths = [shot.sample for shot in plain]
