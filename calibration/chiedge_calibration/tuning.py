@@ -15,15 +15,14 @@ from chiedge_calibration.probability import CUES, fit_probability
 from chiedge_runtime.decide import Decider
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.kernels.tables import F32, I32
-from chiedge_runtime.manifest import Manifest, with_fields
+from chiedge_runtime.manifest import FEW, LEEWAY, Manifest, with_fields
 
 NEXT_TO_NOTHING = 0.003  # of AP
 # The first choice of each stands unless another clearly gains.
 CLASS_CHOICES = {"overlap": (0.4, 0.3, 0.5), "nesting": (1.0, 0.85, 0.7)}
 SHARED_CHOICES = {"vote_overlap": (0.6, 1.0, 0.5), "between_classes": (1.0, 0.7, 0.5)}
-# Of the candidates that training looked at: one in FEW is always scored, and a bar lets one of the
-# SHARES through, MOST_PASSING at most. An object raises about PER_OBJECT.
-FEW, SHARES, MOST_PASSING, PER_OBJECT = 6, (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), 0.55, 10
+# The shares of the candidates that a bar may let through; and about how many an object raises.
+SHARES, MOST_PASSING, PER_OBJECT = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), 0.7, 12
 
 
 class Frame(Truth, Protocol):
@@ -72,8 +71,12 @@ def _decide(
     """What a detector with this manifest would report in each image, and from which candidates."""
     decider = Decider(manifest)
     label = decider.labels[scored.view]
-    limits = np.array([(each.candidates, each.sure) for each in manifest.classes])[label]
-    scored = scored[(scored.rank < limits[:, 0]) | (scored.filtered > limits[:, 1])]
+    limits = np.array([(each.candidates, each.bar, each.sure) for each in manifest.classes])
+    most, bar, sure = limits[label].T
+    scored = scored[
+        ((scored.rank < most) | (scored.filtered > sure))
+        & (scored.filtered > bar - LEEWAY * (scored.rank < most / FEW))
+    ]
     every = scored.judged(decider, frames)
     cuts = np.searchsorted(scored.image, np.arange(len(frames) + 1))
     results = [decider.suppress(every[a:b]) for a, b in itertools.pairwise(cuts)]
@@ -130,21 +133,19 @@ def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame
 
 
 def _with_fewer_candidates(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
-    """A few candidates for every frame, and a bar on the filter's score for more.
+    """A bar on each class's filter score, which spends the time where the objects are.
 
-    A bar spends the time where the objects are. It is set for a third more candidates, on average,
-    than the fewest that cost next to no AP on these images, and never for fewer than their
-    objects raise: a few images can be lucky.
+    It lets through a third more candidates than the fewest that cost next to no AP on these images,
+    and never fewer than their objects raise: a few images can be lucky.
     """
     count, most = len(manifest.classes), manifest.classes[0].candidates
     label = Decider(manifest).labels[scored.view]
-    few = with_fields(manifest, candidates=[-(-most // FEW)] * count)
 
     def passing(shares: Any) -> Manifest:
         """Each class's bar lets that share of its candidates through."""
         own = (np.r_[scored.filtered[label == c], -1] for c in range(count))
         bars = [np.quantile(each, 1 - share) for each, share in zip(own, shares, strict=True)]
-        return with_fields(few, sure=np.round(bars, 3).tolist())
+        return with_fields(manifest, bar=np.round(bars, 3).tolist())
 
     trials = [evaluate(passing([share] * count), scored, frames) for share in SHARES]
     ap = leaning(trials)

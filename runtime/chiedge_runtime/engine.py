@@ -15,7 +15,7 @@ import numpy as np
 from chiedge_runtime.arena import MemoryPlan, allocate
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
-from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.manifest import FEW, Manifest
 from chiedge_runtime.picture import Picture
 from chiedge_runtime.plan import Footprint, Plan, make_plan
 from chiedge_runtime.regions import disjoint, restrict
@@ -163,7 +163,8 @@ class Engine:
         start, starts, overlap = time.perf_counter(), [0], self.manifest.candidate_overlap
         for label, each in enumerate(self.manifest.classes):
             wanted = math.ceil(each.candidates * share)
-            starts.append(self._bound["choose"](label, wanted, each.sure, overlap, starts[-1]))
+            limits = math.ceil(wanted / FEW), each.bar, wanted, each.sure
+            starts.append(self._bound["choose"](label, *limits, overlap, starts[-1]))
         count, shared = starts[-1], self._shared
         self.workers[0].spans.append(("candidates", start, time.perf_counter()))
         return Candidates(

@@ -14,6 +14,7 @@ from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels.tables import BINS, PATTERNS
 
 MAX_CLASSES, MAX_VIEWS, MAX_CELLS = 128, 8, 64
+FEW, LEEWAY, NO_BAR = 6, 0.4, -1e3  # see `ObjectClass.bar`
 MAX_SIDE = 16384  # of a frame, in pixels
 
 Share = Annotated[float, Within(0, 1)]
@@ -114,7 +115,8 @@ class ObjectClass(Checked):
     Attributes:
         patch_columns, patch_rows: the descriptor's grid in cells, with its margin.
         min_size, max_size: the sizes scanned, in a frame like the training images.
-        candidates: windows that the second stage scores in every frame.
+        candidates: the most windows that the second stage scores in a usual frame.
+        bar: the filter score that those need. The best one in FEW may be up to LEEWAY under it.
         sure: any further window whose filter score is above this is scored too.
         slope, filter_weight: log-odds = slope × SVM score + filter_weight × filter score + offset.
         usual_sizes, size_weight: a box outside these sizes loses size_weight × its `oddness`.
@@ -130,6 +132,7 @@ class ObjectClass(Checked):
     max_size: Size
     candidates: Annotated[int, Within(1, 1000)] = 20
     sure: Weight = 0.0
+    bar: Weight = NO_BAR
     slope: Weight = 1.0
     filter_weight: Weight = 0.0
     usual_sizes: Annotated[tuple[Size, ...], Within(2, 2)] = (1.0, 1e6)

@@ -17,7 +17,7 @@ from chiedge_runtime import graphs
 from chiedge_runtime.classifier.combination import is_on
 from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.manifest import NO_BAR, Manifest
 from chiedge_runtime.model import ImageModel, Model
 
 FORMAT = 2
@@ -53,7 +53,9 @@ def refusing(path: Path, kind: str) -> Iterator[None]:
 def read_manifests(header: dict[str, Any]) -> tuple[Manifest | None, ClassifierManifest | None]:
     """The detector's and the classifier's, from the header of a model or a run."""
     _check_versions(header)
-    if header["format"] == 1:  # which had no texture channel
+    if header["format"] == 1:  # which had no texture channel and no bars
+        for each in header["detector"]["classes"]:
+            each["bar"] = NO_BAR
         header["detector"]["descriptor"]["texture_tile"] = 0
     detector = Manifest.from_json(header["detector"]) if "detector" in header else None
     classifier = (

@@ -18,7 +18,7 @@ from chiedge_runtime.scales import Scales
 # (width and height of a region in pixels of its octave, boxes in a batch), fastest first.
 # Larger regions would fall out of the cache.
 CUTS = ((768, 768, 32), (768, 384, 32), (512, 256, 16), (256, 128, 8), (128, 64, 4), (64, 32, 1))
-MOST_PEAKS = 8192
+MOST_PEAKS, SHARED_WIDTH = 8192, 200
 
 
 class Footprint(NamedTuple):
@@ -67,10 +67,14 @@ def over_budget(width: int, height: int, needed: int) -> BudgetError:
 
 
 def _regions(scales: Scales, threads: int, widest: int, tallest: int) -> Iterator[Region]:
-    """Columns come in multiples of `threads`, so that threads which take turns get equal work."""
+    """Columns come in multiples of `threads`, so that threads which take turns get equal work.
+
+    A small octave stays whole: its parts' margins would be most of it.
+    """
     for first, last in scales.octaves:
         zoom = 2.0 ** -int(scales.levels["octave"][first])
-        columns = int(-(-scales.width * zoom // (widest * threads))) * threads
+        parts = threads if scales.width * zoom >= SHARED_WIDTH else 1
+        columns = int(-(-scales.width * zoom // (widest * parts))) * parts
         rows = int(-(-scales.height * zoom // tallest))
         xs = sorted({scales.width * i // columns for i in range(columns + 1)})
         ys = sorted({scales.height * i // rows for i in range(rows + 1)})
@@ -141,7 +145,7 @@ def _plan(
     regions = list(_regions(scales, threads, widest, tallest))
     # An object raises about ten peaks, and a frame with more tiles has room for more objects.
     tiles = scales.width * scales.height * float(np.sum(scales.cells**-2))
-    wanted = max(16, *(each.candidates for each in manifest.classes))
+    wanted = max(each.candidates for each in manifest.classes)
     peaks = min(max(10 * wanted, int(tiles / 100)), MOST_PEAKS)
     candidates = peaks * len(manifest.classes)
     buffers = [

@@ -1,5 +1,6 @@
 """The learned arrays that the kernels use, and their arrangement for the kernels' loops."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from chiedge_runtime.kernels.tables import (
     SIFT_LENGTH,
     UNIT,
 )
-from chiedge_runtime.manifest import Descriptor, Manifest
+from chiedge_runtime.manifest import LEEWAY, Descriptor, Manifest
 
 Arrays = dict[str, NDArray[Any]]
 OVERHANG = 0.3  # the share of a box that may lie outside the frame, along each axis
@@ -117,6 +118,7 @@ def view_table(manifest: Manifest) -> tables.Views:
     for row, (label, view) in zip(table, manifest.views, strict=True):
         row["label"], row["margin"] = label, view.margin
         row["columns"], row["rows"] = view.columns, view.rows
+        row["floor"] = math.ceil((manifest.classes[label].bar - LEEWAY) * UNIT)
         row["overhang_x"], row["overhang_y"] = (
             view.margin + round(OVERHANG * cells) for cells in view.box_cells
         )

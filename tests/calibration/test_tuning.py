@@ -26,5 +26,5 @@ def test_the_bar_passes_a_crowd_and_spares_the_frames_that_are_empty():
         Manifest((each,), Descriptor(), 400), scored, frames, fewer_candidates=True
     )
     [each] = manifest.classes
-    assert curves(found, frames, 1)[0].ap() == 1 and each.candidates < 20
-    assert np.mean((scored.rank < each.candidates) | (scored.filtered > each.sure)) < 0.3
+    assert curves(found, frames, 1)[0].ap() == 1
+    assert np.mean(scored.filtered > each.bar) < 0.3

@@ -57,6 +57,15 @@ def test_windows_above_the_sure_score_are_added_to_the_usual_number():
     ]
 
 
+@pytest.mark.parametrize(("above", "leeway", "kept"), [(12, 0, 12), (1, 0, 4), (0, 1, 0)])
+def test_only_a_few_candidates_may_be_under_the_bar_and_not_far(above, leeway, kept):
+    manifest, arrays = twins.random_model()
+    manifest, image = with_fields(manifest, candidates=[20, 4]), twins.scene(150, 120)
+    _, many, _ = found_by(Engine(manifest, arrays), image)
+    barred = with_fields(manifest, bar=[many[above] + leeway, -1e3])
+    assert found_by(Engine(barred, arrays), image)[1][:-4] == many[:kept]
+
+
 def smallest_budget(model, size, threads=1):
     with pytest.raises(ChiedgeError, match="the smallest that would do") as refusal:
         Engine(*model, budget=1, threads=threads).prepare(*size)

@@ -97,8 +97,7 @@ def _train_detector(
         [shot.sample for shot in held_back],
         fewer_candidates=settings.fewer_candidates,
     )
-    if not settings.fewer_candidates:
-        manifest = _with_room_for_crowds(manifest, windows)
+    manifest = _with_room_for_crowds(manifest, windows)
     return TrainedDetector(manifest, filters[-1], [each.svm for each in trained]), found
 
 

@@ -64,7 +64,7 @@ def keep_peaks(
     for y in range(ys[0], ys[1]):
         row = (y - ys[2]) * width - xs[2]
         for block in range(xs[0], xs[1], 8):
-            least = peek(heaps, heap) >> SCORE_SHIFT
+            least = max(peek(heaps, heap) >> SCORE_SHIFT, view.floor + SCORE_ZERO)
             if _score_field(largest(load(scores, row + block, 8)), view) < least:
                 continue
             for x in range(block, min(block + 8, xs[1])):
@@ -86,6 +86,8 @@ def choose_candidates(
     levels: Levels,
     workers: int,
     label: int,
+    few: int,
+    bar: float,
     wanted: int,
     sure: float,
     most_overlap: float,
@@ -93,9 +95,9 @@ def choose_candidates(
 ) -> int:
     """Write a class's candidates from row `start` on, best first. Returns the row after the last.
 
-    It takes `wanted` peaks, and more while they score above `sure`, but none that overlaps a
-    better one by more than `most_overlap`. `heaps` holds each worker's heaps, one after another.
-    `boxes` receives xyxy, and `places` the view, level, column and row.
+    It takes a `few` peaks, up to `wanted` while they score above `bar`, and more while above
+    `sure`, but none that overlaps a better one by more than `most_overlap`. `heaps` holds each
+    worker's heaps, one after another. `boxes` receives xyxy, and `places` the view, level, column and row.
     """
     size = heaps[0]
     heap = 1 + label * size
@@ -113,7 +115,8 @@ def choose_candidates(
     for rank in range(size):
         key = heaps[heap + rank]
         score = ((key >> SCORE_SHIFT) - SCORE_ZERO) / UNIT
-        if key == 0 or (end - start >= wanted and score <= sure):
+        taken = end - start
+        if key == 0 or (taken >= few and score <= bar) or (taken >= wanted and score <= sure):
             break
         index, level = key >> VIEW_SHIFT & 1023, key >> LEVEL_SHIFT & 255
         x, y = (key & PLACE_MASK) - PLACE_ZERO, (key >> ROW_SHIFT & PLACE_MASK) - PLACE_ZERO

@@ -53,9 +53,10 @@ TILE_MAP = _record("left top columns rows start next_row")
 
 # One linear filter. Its window is `columns` × `rows` tiles, of which `margin` cells on each side
 # are context. It may hang `overhang_*` cells over the frame's edge, and moves in steps of `stride`
-# cells. Its score, in UNITs, is (dot product × gain >> 20) + bias.
+# cells. Its score, in UNITs, is (dot product × gain >> 20) + bias. No peak under `floor` is kept.
 VIEW = _record(
-    "label columns rows margin overhang_x overhang_y stride first_level last_level start gain bias"
+    "label columns rows margin overhang_x overhang_y stride first_level last_level start gain bias "
+    "floor"
 )
 
 # How a class's boxes are described. `columns` and `rows` count cells of `cell` pixels, of which
