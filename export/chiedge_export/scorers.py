@@ -13,7 +13,7 @@ from chiedge_export.validation import Comparison, compare, compare_labels
 from chiedge_export.windows import ClassWindows, candidates_of, shots_of
 from chiedge_runtime.graphs import DESCRIPTORS, open_graph
 from chiedge_runtime.kernels.tables import U8
-from chiedge_runtime.manifest import Manifest
+from chiedge_runtime.manifest import NO_BAR, Manifest, with_fields
 from chiedge_runtime.weights import Arrays
 from chiedge_training.chi2_kernel import Chi2Svm
 from chiedge_training.classifier.images import describe_images
@@ -85,7 +85,10 @@ def _candidates(
     **how: bool,
 ) -> tuple[ClassWindows, list[Sample], int]:
     first, _ = candidates_of(shots_of(samples[:TRIED], 1, **how), manifest, arrays, label)
-    usual = max(len(first.descriptors) / len(samples[:TRIED]), 1)
+    usual = len(first.descriptors) / len(samples[:TRIED])
+    if usual < 2:  # in plain scenes, too few windows pass the bar to learn from or to rank
+        manifest = with_fields(manifest, bar=[NO_BAR] * len(manifest.classes))
+        usual = manifest.classes[label].candidates
     copies = min(math.ceil(wanted / (len(samples) * usual)), MOST_SHOTS)
     return *candidates_of(shots_of(samples, copies, **how), manifest, arrays, label), copies
 

@@ -101,6 +101,14 @@ def test_the_stored_run_still_exports_without_its_photos_and_repeatably(tmp_path
     assert np.allclose(found.xyxy, [each["xyxy"] for each in EXPECTED], atol=1.5)
 
 
+def test_a_class_whose_bar_no_window_passes_is_still_fitted_and_validated(tmp_path):
+    run = Run.read(RUN)
+    detector = run.detector._replace(manifest=with_fields(run.detector.manifest, bar=[99, -1]))
+    dataclasses.replace(run, detector=detector).write(tmp_path / "run")
+    validation = export(tmp_path / "run", tmp_path / "model", tmp_path / "report", [SMALL])
+    assert validation["classes"][0]["candidates"] > 100
+
+
 @pytest.fixture
 def crippled_under_rank_20(monkeypatch):
     """Small maps see only the first quarter of the descriptor."""

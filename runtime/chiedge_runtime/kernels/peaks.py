@@ -97,7 +97,8 @@ def choose_candidates(
 
     It takes a `few` peaks, up to `wanted` while they score above `bar`, and more while above
     `sure`, but none that overlaps a better one by more than `most_overlap`. `heaps` holds each
-    worker's heaps, one after another. `boxes` receives xyxy, and `places` the view, level, column and row.
+    worker's heaps, one after another. `boxes` receives xyxy, and `places` the view, level, column
+    and row.
     """
     size = heaps[0]
     heap = 1 + label * size
