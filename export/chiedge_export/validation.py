@@ -34,6 +34,7 @@ class Comparison:
     Attributes:
         agreement: the share of candidates on the same side of the class's threshold.
         copies: how many shots of each image the curves hold.
+        constant: there is rightly nothing to rank, as for a class that every training image showed.
     """
 
     exact: Floats
@@ -42,6 +43,7 @@ class Comparison:
     exact_curve: Curve
     exported_curve: Curve
     copies: int = 1
+    constant: bool = False
 
     @property
     def objects(self) -> int:
@@ -49,9 +51,8 @@ class Comparison:
 
     @property
     def spearman(self) -> float:
-        """1 where the SVM learned nothing, and both give the same score to everything."""
-        if len(self.exact) > 1 and np.ptp(np.r_[self.exact, self.exported]) < 1e-6:
-            return 1.0
+        if self.constant:
+            return float(np.allclose(self.exact, self.exported))
         return spearman(self.exact, self.exported)
 
     def fault(self) -> str:
@@ -122,4 +123,7 @@ def compare_labels(
         [_by_image(each, copies) for each in label_curves(own, frames)] for own in (exact, exported)
     )
     columns = zip(exact.T, exported.T, np.mean(said == also, 0).tolist(), *curves, strict=True)
-    return [dataclasses.replace(Comparison(*own), copies=copies) for own in columns]
+    return [
+        dataclasses.replace(Comparison(*own), copies=copies, constant=not np.ptp(own[0]))
+        for own in columns
+    ]

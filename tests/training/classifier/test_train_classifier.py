@@ -114,8 +114,10 @@ def test_a_killed_search_resumes(folders, reference, cli, tmp_path):
     assert contents(tmp_path) == contents(reference)
 
 
-def test_boxes_train_a_classifier_that_the_detector_then_improves(demo_set, quick, cli, tmp_path):
-    result = cli("train", demo_set, "-o", tmp_path / "run", *quick, "--context")
+def test_boxes_train_a_coarse_classifier_that_the_detector_then_improves(
+    demo_set, quick, cli, tmp_path
+):
+    result = cli("train", demo_set, "-o", tmp_path / "run", *quick, *SMALL, "--context")
     assert "The best box rescores the image for" in result.stdout
     model = tmp_path / "model"
     assert cli("export", tmp_path / "run", "-o", model).exit_code == 0
@@ -123,7 +125,7 @@ def test_boxes_train_a_classifier_that_the_detector_then_improves(demo_set, quic
         scores(cli, model, demo_set, "--task", "classify", how)["map"]
         for how in ("--no-context", "--context")
     )
-    assert combined > max(alone, 0.95)
+    assert combined > max(alone + 0.02, 0.95)
     assert scores(cli, model, demo_set)["map"] > 0.9
 
 
