@@ -12,13 +12,15 @@ import cv2
 import numpy as np
 
 from benchmarks.common import built, chiedge, data_option, print_table, work_option
+from benchmarks.paper_tables import unchecked_scorer
 from benchmarks.voc import listed, trained
 from chiedge import Classifier, Detector
 from chiedge_calibration.average_precision import Cases, Curve, label_curves
 from chiedge_calibration.combination import Evidence
 from chiedge_calibration.matching import Floats
 from chiedge_calibration.other_rules import RULES
-from chiedge_export.scorers import MAP_SIZES, Images, export_classifier, run_graph
+from chiedge_export.graphs import filter_graph, scorer_graph, words_graph
+from chiedge_export.scorers import MAP_SIZES, run_graph
 from chiedge_export.windows import shots_of
 from chiedge_runtime.classifier.channels import matching
 from chiedge_runtime.classifier.combination import Task
@@ -26,12 +28,13 @@ from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.classifier.stage import calibrated
 from chiedge_runtime.images import read_image
 from chiedge_runtime.kernels.tables import U8
-from chiedge_runtime.model_file import ModelFile
+from chiedge_runtime.model_file import ClassifierPart, DetectorPart, ModelFile
 from chiedge_training.classifier.images import describe_images
 from chiedge_training.classifier.multichannel import Choice, Examples, channel_distances
 from chiedge_training.data import Sample, load_dataset
 from chiedge_training.evaluate import predictions
-from chiedge_training.parallel import workers
+from chiedge_training.feature_map import Chi2Map
+from chiedge_training.parallel import run_tasks, workers
 from chiedge_training.run_folder import Run, TrainedClassifier
 from chiedge_training.views import relabel
 
@@ -135,6 +138,22 @@ def _exported_beside_exact(
     return described, exported
 
 
+def _export_paper(run: Run, path: Path) -> ModelFile:
+    """The maps alone. With 200 candidates a class, `export` takes long over its other checks."""
+    assert run.detector and run.classifier
+    (manifest, arrays, svms), (image_manifest, words, svm) = run.detector, run.classifier
+    tasks = [(manifest, arrays, label, own, run.fitting) for label, own in enumerate(svms)]
+    scorers = tuple(run_tasks("fitting feature maps", unchecked_scorer, tasks))
+    graph = scorer_graph(Chi2Map(svm.expansion, *MAP_SIZES[1]).fit(svm.support))
+    contents = ModelFile(
+        DetectorPart(manifest, filter_graph(arrays), scorers),
+        ClassifierPart(image_manifest, words_graph(words), graph),
+        {},
+    )
+    path.write_bytes(contents.to_bytes())
+    return contents
+
+
 def _preset(data: Path, work: Path, preset: str) -> None:
     folder, cost = trained(data, work, preset)
     run = Run.read(folder / "run")
@@ -145,18 +164,13 @@ def _preset(data: Path, work: Path, preset: str) -> None:
         for split in ("train", "val")
     )
     print(f"\n{preset}: the detector and the classifier train in {cost['train']['seconds']:.0f} s")
+    model = folder / "model.chiedge"
+    contents = _export_paper(run, model) if preset == "paper" else ModelFile.read(model)
+    assert contents.classifier
+    described, scores = _exported_beside_exact(run.classifier, contents.classifier.graph, val)
     if preset == "paper":
-        attempt = export_classifier(
-            run.classifier, Images(run.fitting, run.held_back, True), MAP_SIZES
-        )
-        print(f"Its map {'passes' if attempt.passed else 'fails'} validation: {attempt.size}")
-        described, _ = _exported_beside_exact(run.classifier, attempt.graph, val)
         _channel_table(run.classifier, run.about["classifier"]["choices"], train, val, described)
-        return
-    part = ModelFile.read(folder / "model.chiedge").classifier
-    assert part
-    _, scores = _exported_beside_exact(run.classifier, part.graph, val)
-    found = predictions(folder / "model.chiedge", "detect", val, context=False)
+    found = predictions(model, "detect", val, context=False)
     for task in TABLES:
         new = Evidence.gather(task, found, calibrated(manifest, scores.astype(np.float32)), val)
         _combination_table(run.evidence[task], manifest, task, new)

@@ -103,6 +103,14 @@ def _recall(scored: Scored, scores: Floats, samples: Sequence[Sample], label: in
     return [float(np.mean(np.array(places) < count)) for count in COUNTS]
 
 
+def unchecked_scorer(
+    manifest: Manifest, arrays: Arrays, label: int, svm: Chi2Svm, fitting: Sequence[Sample]
+) -> bytes:
+    """The graph that `export` would try first for this preset."""
+    windows, exact = fitting_windows(manifest, arrays, label, svm, fitting, mirror=True)
+    return scorer_graph(Chi2Map(svm.expansion, *MAP_SIZES[1]).fit(windows, exact))
+
+
 def _one_class(
     manifest: Manifest,
     arrays: Arrays,
@@ -113,9 +121,8 @@ def _one_class(
 ) -> tuple[list[float], list[list[float]], list[float]]:
     """Its column of the table, its recalls for Figure 2, and its APs for Figure 3."""
     scorers = Scorers(*examples, list(manifest.channels(label).values()))
-    windows, exact = fitting_windows(manifest, arrays, label, scorers.svm, fitting, mirror=True)
-    exported = scorer_graph(Chi2Map(scorers.svm.expansion, *MAP_SIZES[1]).fit(windows, exact))
-    graph, parts, blocks = Graph(exported, windows.shape[1], 5, "the scorer"), [], []
+    exported = unchecked_scorer(manifest, arrays, label, scorers.svm, fitting)
+    graph, parts, blocks = Graph(exported, len(scorers.gamma), 5, "the scorer"), [], []
     for first in range(0, len(samples), IMAGES_AT_ONCE):
         shots = shots_of(samples[first : first + IMAGES_AT_ONCE], 1, fresh=False, mirror=False)
         (scored, descriptors), _ = candidates_of(shots, manifest, arrays, label)
