@@ -1,16 +1,21 @@
-"""Training the models that benchmarks measure, through the command line."""
+"""What the benchmarks share: training through the command line, timing, and tables."""
 
 import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
+from chiedge_runtime.kernels.tables import U8
 from chiedge_training.stages import fingerprint
+
+ROUNDS = 5
 
 data_option = click.option(
     "--data",
@@ -61,6 +66,18 @@ def built(folder: Path, data: Path, *options: Any, export: bool = True) -> dict[
         cost["export"] = measured("export", folder / "run", "-o", folder / "model.chiedge")
     record.write_text(json.dumps(cost))
     return dict(cost)
+
+
+def milliseconds(
+    detectors: dict[str, Callable[[U8], Any]], frames: Sequence[U8]
+) -> dict[str, float]:
+    """The mean of each frame's median time. The detectors take turns, round by round."""
+    times = np.empty((ROUNDS, len(detectors), len(frames)))
+    for turn, index, at in np.ndindex(times.shape):
+        detect, start = list(detectors.values())[index], time.perf_counter()
+        detect(frames[at])
+        times[turn, index, at] = time.perf_counter() - start
+    return dict(zip(detectors, 1000 * np.median(times, 0).mean(1), strict=True))
 
 
 def print_table(headings: list[str], rows: list[list[Any]]) -> None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.common import built, chiedge, data_option, print_table, work_option
+from benchmarks.common import built, chiedge, data_option, milliseconds, print_table, work_option
 from benchmarks.paper_tables import unchecked_scorer
 from benchmarks.voc import listed, trained
-from chiedge import Classifier, Detector
+from chiedge import Detector
 from chiedge_calibration.average_precision import Cases, Curve, label_curves
 from chiedge_calibration.combination import Evidence
 from chiedge_calibration.matching import Floats
@@ -24,7 +23,7 @@ from chiedge_export.scorers import MAP_SIZES, run_graph
 from chiedge_export.windows import shots_of
 from chiedge_runtime.classifier.channels import matching
 from chiedge_runtime.classifier.combination import Task
-from chiedge_runtime.classifier.manifest import ClassifierManifest
+from chiedge_runtime.classifier.manifest import ClassifierManifest, Combination
 from chiedge_runtime.classifier.stage import calibrated
 from chiedge_runtime.images import read_image
 from chiedge_runtime.kernels.tables import U8
@@ -177,7 +176,7 @@ def _preset(data: Path, work: Path, preset: str) -> None:
 
 
 def _device(data: Path, work: Path) -> None:
-    """The default channels' time beside the detector's, on one thread, taking turns."""
+    """The default channels' share of a frame's time, on one thread."""
     built(work / "pennfudan-context", data / "pennfudan", "--context")
     people = [sample.read() for sample in load_dataset(data / "pennfudan", ["test"]).samples]
     frames: dict[Path, list[Any]] = {
@@ -186,18 +185,15 @@ def _device(data: Path, work: Path) -> None:
     }
     rows = []
     for folder, images in frames.items():
-        model, times = folder / "model.chiedge", []
-        calls = Detector(model, context=False).detect, Classifier(model, context=False).classify
-        for image in images * 3:
-            for call in calls:
-                start = time.perf_counter()
-                call(image)
-                times.append(1000 * (time.perf_counter() - start))
-        detector, classifier = np.median(np.reshape(times, (-1, 2)), 0)
-        rows.append(
-            [folder.name, f"{detector:.2f}", f"{classifier:.2f}", f"{classifier / detector:.0%}"]
-        )
-    print_table(["Model", "Detector, ms", "Classifier, ms", "Added"], rows)
+        model, contents = folder / "model.chiedge", ModelFile.read(folder / "model.chiedge")
+        assert contents.detector and contents.classifier
+        own = contents.classifier.load()  # made to rescore every class, whether or not that gains
+        on = own.manifest.with_fields(boxes=[Combination(on=True)] * len(own.manifest.classes))
+        both = contents.detector.load(dataclasses.replace(own, manifest=on))
+        calls = {f"{context}": Detector(both, context=context).detect for context in (False, True)}
+        alone, combined = milliseconds(calls, images).values()
+        rows.append([folder.name, f"{alone:.2f}", f"{combined:.2f}", f"{combined / alone - 1:.0%}"])
+    print_table(["Model", "Without context, ms", "With it, ms", "Added"], rows)
     for task in ("detect", "classify"):
         common = "eval", model, data / "voc2007", "--split", "val", "--task", task, "--json"
         alone, combined = (

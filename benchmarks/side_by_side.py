@@ -1,7 +1,6 @@
 """Latency and AP beside dlib, OpenCV's HOG and FastestDet, on one thread, in one run."""
 
 import functools
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,16 +10,13 @@ import cv2
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.common import built, data_option, print_table, work_option
+from benchmarks.common import built, data_option, milliseconds, print_table, work_option
 from chiedge import Detector
 from chiedge_calibration.average_precision import curves
 from chiedge_calibration.evaluation import summarise
 from chiedge_runtime import kernels
-from chiedge_runtime.kernels.tables import U8
 from chiedge_training.data import load_dataset
 from chiedge_training.views import relabel
-
-ROUNDS = 5
 
 
 class Contest(NamedTuple):
@@ -65,16 +61,6 @@ def dlib_peer(
     trained = {label: path for label, path in paths.items() if path.exists()}
     refused = [names[label] for label in paths if label not in trained]
     return peers.dlib_filters(trained, contest.zoom), refused
-
-
-def milliseconds(detectors: dict[str, peers.Detect], frames: Sequence[U8]) -> dict[str, float]:
-    """The mean of each frame's median time. The detectors take turns, round by round."""
-    times = np.empty((ROUNDS, len(detectors), len(frames)))
-    for turn, index, at in np.ndindex(times.shape):
-        detect, start = list(detectors.values())[index], time.perf_counter()
-        detect(frames[at])
-        times[turn, index, at] = time.perf_counter() - start
-    return dict(zip(detectors, 1000 * np.median(times, 0).mean(1), strict=True))
 
 
 def contest(name: str, data: Path, folder: Path, fastestdet: Path) -> None:

@@ -60,6 +60,7 @@ def read_only(image):
         lambda bgr: np.dstack([bgr, bgr[..., 0]]),
         lambda bgr: np.dstack([bgr, bgr[..., 0]])[..., :3],
         lambda bgr: bgr[..., ::-1].copy()[..., ::-1],
+        lambda bgr: np.dstack([bgr[..., ::-1], bgr[..., 0]])[..., 2::-1],
         lambda bgr: bgr[::-1, ::-1].copy()[::-1, ::-1],
         lambda bgr: np.pad(bgr, ((3, 4), (5, 6), (0, 0)))[3:-4, 5:-6],
         lambda bgr: bgr.repeat(2, 1)[:, ::2],

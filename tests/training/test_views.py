@@ -91,6 +91,6 @@ def test_each_shape_has_two_views_unless_mirroring_is_off():
 
 
 def test_the_classifiers_area_grows_with_the_classes_only_in_the_fast_preset():
-    assert [FAST.bags_for(n, alone=False).image_size for n in (1, 4, 99)] == [80, 160, 288]
+    assert [FAST.bags_for(n, alone=False).image_size for n in (1, 4, 99)] == [44, 145, 288]
     assert PRESETS["accurate"].bags_for(4, alone=True) == PRESETS["accurate"].bags
     assert not FAST.changed(["mirror=false"]).bags_for(1, alone=True).both_ways

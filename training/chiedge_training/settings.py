@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from chiedge_runtime.checked import Checked, Within
-from chiedge_runtime.classifier.channels import Bags
+from chiedge_runtime.classifier.channels import LEAST_SIZE, Bags
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Share
 
 Count = Annotated[int, Within(16, 100_000)]
 Rounds = Annotated[int, Within(0, 10)]
 MOST_GROWN = 288  # pixels: see `Settings.bags_for`
+OVERHEAD = 0.7  # the classifier's fixed costs, in shares of the time that one class allows it
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ class Settings(Checked):
         """
         size = self.bags.image_size
         if self.image_growth:
-            grown = round(size * math.sqrt(max(classes, 8 * alone)))
-            size = max(size, min(grown, MOST_GROWN))
+            grown = round(size * math.sqrt(max(classes, 8 * alone) - OVERHEAD))
+            size = max(min(grown, max(size, MOST_GROWN)), LEAST_SIZE)
         both_ways = self.bags.both_ways and self.mirror
         return dataclasses.replace(self.bags, image_size=size, both_ways=both_ways)
 

@@ -9,6 +9,7 @@ from chiedge_runtime.checked import Checked, Within
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.kernels.tables import LOCAL_LENGTH, SHORTLIST, SIFT_LENGTH
 
+LEAST_SIZE = 32
 GRIDS = {"1x1": slice(0, 1), "2x2": slice(1, 5), "3x1": slice(5, 8)}  # rows of a source's counts
 LENGTHS = {"sift": SIFT_LENGTH, "hue": LOCAL_LENGTH, "pas": 16}  # of a local descriptor
 
@@ -70,7 +71,7 @@ class Bags(Checked):
     """
 
     channels: Annotated[str, Within(1, 1000)] = "dense/*"
-    image_size: Annotated[int, Within(32, 1024)] = 80
+    image_size: Annotated[int, Within(LEAST_SIZE, 1024)] = 80
     image_words: Annotated[int, Within(16, 8192)] = 256
     dense_step: Annotated[int, Within(1, 4)] = 2
     dense_scales: Annotated[int, Within(1, 16)] = 3

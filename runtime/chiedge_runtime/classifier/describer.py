@@ -27,7 +27,7 @@ from chiedge_runtime.plan import row_buffers
 from chiedge_runtime.weights import Arrays, orientation_votes
 
 MOST_ELONGATED = 4  # a longer frame is squeezed, so that the buffers suit every frame
-SMALLEST = 16  # pixels along a side that still hold a descriptor
+SMALLEST = 32  # pixels along a side; a further scale under this is not worth its calls
 BURST = 64  # a word counts up to this many times its even share
 
 # Flat local descriptors, their places, their number, and whether they are the mirror image's.
@@ -105,7 +105,7 @@ class Describer:
             return
         for scale, mirrored in itertools.product(range(self.bags.dense_scales), ways):
             zoom = self.bags.dense_factor**-scale
-            if min(size := (round(width * zoom), round(height * zoom))) < SMALLEST:
+            if min(size := (round(width * zoom), round(height * zoom))) < SMALLEST and scale:
                 return
             count = self._dense_sift(
                 picture.mips, picture.pyramid, *size, self.bags.dense_step, mirrored

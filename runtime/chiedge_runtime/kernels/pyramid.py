@@ -12,23 +12,26 @@ BLUE, GREEN, RED = 29, 150, 77  # BT.601 luma, in 256ths
 
 
 @kernel
-def _luma(lanes: Any, size: Any) -> Any:
-    blue = cast(every(lanes, size, 0), np.uint16) * BLUE
-    green = cast(every(lanes, size, 1), np.uint16) * GREEN
-    red = cast(every(lanes, size, 2), np.uint16) * RED
-    return cast((blue + green + red + 128) >> 8, np.uint8)
+def _luma(lanes: Any, size: Any, first: int, third: int) -> Any:
+    """`first` and `third` are the weights of a pixel's bytes on either side of green."""
+    sums = cast(every(lanes, size, 0), np.uint16) * first
+    sums = sums + cast(every(lanes, size, 1), np.uint16) * GREEN
+    sums = sums + cast(every(lanes, size, 2), np.uint16) * third
+    return cast((sums + 128) >> 8, np.uint8)
 
 
 @kernel
 def _grey_row(pixels: ReadOnlyU8, frame: Any, y: int, width: int, out: U8, start: int) -> None:
     source, done = frame.origin + y * frame.row, 0
-    if frame.pixel == 3 and frame.channel == 1:
+    # In a reversed view of RGB or RGBA, red comes first in memory.
+    lowest, first, third = (source - 2, RED, BLUE) if frame.channel == -1 else (source, BLUE, RED)
+    if frame.pixel == 3 and abs(frame.channel) == 1:
         while done + 32 <= width:
-            store(out, start + done, _luma(load(pixels, source + 3 * done, 96), 3))
+            store(out, start + done, _luma(load(pixels, lowest + 3 * done, 96), 3, first, third))
             done += 32
-    elif frame.pixel == 4 and frame.channel == 1:
+    elif frame.pixel == 4 and abs(frame.channel) == 1:
         while done + 32 < width:  # the last pixel's fourth byte may not be the caller's
-            store(out, start + done, _luma(load(pixels, source + 4 * done, 128), 4))
+            store(out, start + done, _luma(load(pixels, lowest + 4 * done, 128), 4, first, third))
             done += 32
     elif frame.pixel == 1 and frame.channel == 0:
         while done + 32 <= width:
