@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ def built(folder: Path, data: Path, *options: Any, export: bool = True) -> dict[
 
 
 def milliseconds(
-    detectors: dict[str, Callable[[U8], Any]], frames: Sequence[U8]
+    detectors: Mapping[str, Callable[[U8], Any]], frames: Sequence[U8]
 ) -> dict[str, float]:
     """The mean of each frame's median time. The detectors take turns, round by round."""
     times = np.empty((ROUNDS, len(detectors), len(frames)))
