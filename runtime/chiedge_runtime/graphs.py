@@ -75,7 +75,8 @@ class Graph:
 class GraphClassifier(Graph):
     def __init__(self, graph: bytes, manifest: ClassifierManifest) -> None:
         super().__init__(graph, manifest.bags.length, len(manifest.classes), "the classifier")
-        self.nbytes = self.weight_bytes + self.row_bytes
+        # The session that read the words is gone, but the heap does not give its room back.
+        self.nbytes = self.weight_bytes + self.row_bytes + SESSION_BYTES
 
 
 class GraphScorer:

@@ -1,5 +1,6 @@
 """The classifier's vocabularies, and their arrangement for the kernels."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -56,6 +57,7 @@ class Codebook(NamedTuple):
         return cls(entries, np.concatenate(handicaps, None).astype(np.int32), listed.ravel())
 
 
+@functools.cache  # its temporaries are many times its size, and would stay in the heap
 def hue_table() -> tables.U8:
     """For each of 16³ colours, blue first, its saturation shared between two of 16 hues.
 
