@@ -6,7 +6,7 @@ import numpy as np
 
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
-from chiedge_runtime.scales import mip_table
+from chiedge_runtime.scales import mip_table, pyramid_bytes
 
 
 class Picture(NamedTuple):
@@ -15,19 +15,14 @@ class Picture(NamedTuple):
     pyramid: tables.U8
     pixels: tables.U8
 
-    @staticmethod
-    def pyramid_bytes(width: int, height: int) -> int:
-        mips = mip_table(width, height)
-        return int((mips["width"] * mips["height"]).sum()) + tables.SLACK
-
     @classmethod
     def of(cls, image: Any, pyramid: tables.U8 | None = None) -> Self:
         """Build the pyramid of a grey, BGR or BGRA image, in a new array unless one is given."""
         pixels, frame = flatten(image)
-        size = image.shape[1::-1]
+        mips = mip_table(*image.shape[1::-1])
         if pyramid is None:
-            pyramid = np.zeros(cls.pyramid_bytes(*size), np.uint8)
-        picture = cls(np.array([frame], tables.FRAME), mip_table(*size), pyramid, pixels)
+            pyramid = np.zeros(pyramid_bytes(mips), np.uint8)
+        picture = cls(np.array([frame], tables.FRAME), mips, pyramid, pixels)
         bind("build_pyramid")(*picture)
         return picture
 

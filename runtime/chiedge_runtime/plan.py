@@ -13,7 +13,7 @@ from chiedge_runtime.errors import BudgetError
 from chiedge_runtime.kernels import tables
 from chiedge_runtime.kernels.tables import BINS, PATTERNS, RING, SLACK, UNIT
 from chiedge_runtime.manifest import Manifest
-from chiedge_runtime.scales import Scales
+from chiedge_runtime.scales import Scales, pyramid_bytes
 
 # (width and height of a region in pixels of its octave, boxes in a batch), fastest first.
 # Larger regions would fall out of the cache.
@@ -149,7 +149,7 @@ def _plan(
     peaks = min(max(10 * wanted, int(tiles / 100)), MOST_PEAKS)
     candidates = peaks * len(manifest.classes)
     buffers = [
-        Buffer("pyramid", np.uint8, scales.pyramid_bytes + SLACK, "frame"),
+        Buffer("pyramid", np.uint8, pyramid_bytes(scales.mips), "frame"),
         Buffer("heaps", np.int64, threads * (1 + candidates), "frame"),
         Buffer("boxes", np.float32, 4 * candidates, "frame"),
         Buffer("places", np.int32, 4 * candidates, "frame"),

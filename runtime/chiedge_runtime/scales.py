@@ -108,9 +108,10 @@ class Scales:
         cells: NDArray[np.float64] = self.levels["cell"] / UNIT * 2.0 ** self.levels["octave"]
         return cells
 
-    @property
-    def pyramid_bytes(self) -> int:
-        return int((self.mips["width"] * self.mips["height"]).sum())
+
+def pyramid_bytes(mips: tables.Mips) -> int:
+    """With room for the vector loads that run past the last row."""
+    return int((mips["width"] * mips["height"]).sum()) + tables.SLACK
 
 
 def mip_table(width: int, height: int) -> tables.Mips:

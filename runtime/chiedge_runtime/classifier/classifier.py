@@ -19,7 +19,7 @@ from chiedge_runtime.model import ImageModel, Model
 from chiedge_runtime.model_file import read_classifier
 from chiedge_runtime.picture import Picture
 from chiedge_runtime.plan import over_budget
-from chiedge_runtime.scales import SizeLimits
+from chiedge_runtime.scales import SizeLimits, mip_table, pyramid_bytes
 
 
 class _Alone:
@@ -33,7 +33,7 @@ class _Alone:
     def confidences(self, image: Any) -> tables.F32:
         flatten(image)  # refuses what is no image
         width, height = image.shape[1::-1]
-        if (size := Picture.pyramid_bytes(width, height)) > len(self._pyramid):
+        if (size := pyramid_bytes(mip_table(width, height))) > len(self._pyramid):
             plan = MemoryPlan((Buffer("pyramid", np.uint8, size, "frame"),), self._stage.held)
             if self._budget is not None and plan.total_bytes > self._budget:
                 raise over_budget(width, height, plan.total_bytes)
