@@ -115,13 +115,22 @@ def kernel_sums(descriptors: U8, others: Prepared, gamma: Floats, weights: Float
     return np.concatenate([weights[:0], *sums])
 
 
+def by_channel(descriptors: U8, lengths: Any) -> list[U8]:
+    return np.split(descriptors, np.cumsum(lengths)[:-1], axis=1)
+
+
+def gamma_of(distances: Floats) -> float:
+    """Equation 2: a channel's γ is one over its mean distance."""
+    return 1 / max(float(distances.mean()), 1e-3)
+
+
 def choose_gamma(descriptors: U8, channels: Sequence[int]) -> Floats:
-    """Equation 2: each channel's γ is one over its mean distance, here among 512 examples."""
+    """Each value's γ, from its channel's distances among 512 examples."""
     sample = descriptors[:: -(-len(descriptors) // 512)]
     gammas = []
-    for part in np.split(sample, np.cumsum(channels)[:-1], axis=1):
+    for part in by_channel(sample, channels):
         prepared = Prepared(part, np.ones(part.shape[1]))
-        gammas.append(1 / max(float(prepared.distances(prepared).mean()), 1e-3))
+        gammas.append(gamma_of(prepared.distances(prepared)))
     return np.repeat(gammas, channels)
 
 

@@ -12,7 +12,14 @@ from chiedge_calibration.average_precision import Cases
 from chiedge_calibration.matching import Floats
 from chiedge_runtime.kernels.tables import F32, U8
 from chiedge_runtime.weights import Arrays
-from chiedge_training.chi2_kernel import ROWS_AT_ONCE, Expansion, Prepared, distance_matrix
+from chiedge_training.chi2_kernel import (
+    ROWS_AT_ONCE,
+    Expansion,
+    Prepared,
+    by_channel,
+    distance_matrix,
+    gamma_of,
+)
 from chiedge_training.parallel import run_tasks
 from chiedge_training.shots import FINAL, FOLDS, TRIAL
 from chiedge_training.svm import fit_svm
@@ -20,13 +27,9 @@ from chiedge_training.svm import fit_svm
 FLAT_C = 10.0
 
 
-def by_channel(descriptors: U8, lengths: Any) -> list[U8]:
-    return np.split(descriptors, np.cumsum(lengths)[:-1], axis=1)
-
-
 def _distances(channel: U8) -> Arrays:
     matrix = distance_matrix(channel, np.ones(channel.shape[1]))
-    gamma = 1 / max(float(matrix.mean()), 1e-3)
+    gamma = gamma_of(matrix)
     return {"distances": matrix * gamma, "gamma": np.array(gamma)}
 
 
