@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from chiedge.prelabels import save_prelabels
+from chiedge_runtime.ahead import ahead
 from chiedge_runtime.classifier.classifier import Classifier
 from chiedge_runtime.classifier.labels import Labels
 from chiedge_runtime.detections import Detections
@@ -31,8 +32,8 @@ def _about(image: Path) -> Iterator[None]:
 
 
 def classify_files(classifier: Classifier, paths: Sequence[Path]) -> Iterator[tuple[Path, Labels]]:
-    for image in _listed(paths):
-        pixels = read_image(image)
+    images = _listed(paths)
+    for image, pixels in zip(images, ahead(read_image, images), strict=True):
         with _about(image):
             labels = classifier.classify(pixels)
         yield image, labels
@@ -57,8 +58,8 @@ def detect_files(
 ) -> Iterator[tuple[Path, Detections]]:
     """Each image with its detections."""
     images = _listed(paths)
-    for image, name in zip(images, _picture_names(images), strict=True):
-        pixels = read_image(image)
+    decoded = ahead(read_image, images)
+    for image, name, pixels in zip(images, _picture_names(images), decoded, strict=True):
         with _about(image):
             found = detector.detect(pixels, min_confidence)
         if pictures:

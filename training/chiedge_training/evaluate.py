@@ -9,6 +9,7 @@ import numpy as np
 
 from chiedge_calibration.average_precision import curves, label_curves
 from chiedge_calibration.evaluation import summarise
+from chiedge_runtime.ahead import ahead
 from chiedge_runtime.classifier.classifier import Classifier
 from chiedge_runtime.detector import Detector
 from chiedge_runtime.errors import ChiedgeError
@@ -30,10 +31,10 @@ def _open(path: Path, task: str, options: dict[str, Any]) -> Detector | Classifi
 def _predict(
     path: Path, task: str, options: dict[str, Any], samples: Sequence[Sample]
 ) -> list[Any]:
-    model = _open(path, task, options)
+    model, images = _open(path, task, options), ahead(lambda sample: sample.read(), samples)
     if isinstance(model, Detector):
-        return [model.detect(sample.read(), min_confidence=0) for sample in samples]
-    found = (model.classify(sample.read()) for sample in samples)
+        return [model.detect(image, min_confidence=0) for image in images]
+    found = map(model.classify, images)
     return [labels.confidence[np.argsort(labels.class_id)] for labels in found]
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from chiedge_runtime.ahead import ahead
 from chiedge_runtime.images import draw_boxes
 from chiedge_training.data.dataset import Sample
 from chiedge_training.data.problems import printable
@@ -27,7 +28,7 @@ def choose_samples(samples: Sequence[Sample], suspects: Sequence[Sample]) -> lis
 
 
 def contact_sheet(samples: Sequence[Sample], class_names: Sequence[str]) -> NDArray[np.uint8]:
-    cells = [_cell(sample, class_names) for sample in samples]
+    cells = list(ahead(lambda sample: _cell(sample, class_names), samples))
     columns = min(COLUMNS, len(cells))
     cells += [np.zeros_like(cells[0])] * (-len(cells) % columns)
     return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from chiedge_runtime.ahead import ahead
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.images import write_image
 from chiedge_training.data.contact_sheet import choose_samples, contact_sheet
@@ -15,6 +16,8 @@ from chiedge_training.data.problems import DataError, Problem
 from chiedge_training.data.splits import ALL
 from chiedge_training.settings import Settings
 from chiedge_training.views import Layout, choose_layout
+
+DECODERS = 4  # each holds one image
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,9 @@ def survey(
     if sheet.exists() and any(map(sheet.samefile, samples)):
         raise DataError(sheet, "this is one of the set's images; choose another name for the sheet")
 
-    progress = tqdm(samples.values(), "Decoding", unit=" images", leave=False, disable=None)
-    damaged = [problem for sample in progress if (problem := _decode(sample))]
+    faults = ahead(_decode, samples.values(), DECODERS)
+    progress = tqdm(faults, "Decoding", len(samples), unit=" images", leave=False, disable=None)
+    damaged = [problem for problem in progress if problem]
     for problem in damaged:
         del samples[problem.path]
     found = dict.fromkeys(problem for dataset in datasets for problem in dataset.problems)
