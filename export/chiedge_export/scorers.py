@@ -1,6 +1,7 @@
 """Finding the smallest feature map that stands in for an exact kernel."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ class MapSize(NamedTuple):
     rank: int
 
 
-MAP_SIZES = (MapSize(2, 28), MapSize(3, 124), MapSize(4, 380))
+MAP_SIZES = (MapSize(2, 28), MapSize(3, 124), MapSize(4, 380), MapSize(8, 380))
 
 
 class Attempt(NamedTuple):
@@ -144,7 +145,8 @@ def export_classifier(
     classifier: TrainedClassifier, images: Images, sizes: Sequence[MapSize]
 ) -> Attempt:
     """A map that is centred on the support images mostly does. For images that are much alike,
-    its linear layer has to be refitted on fresh shots, which take long to describe."""
+    its linear layer has to be refitted on fresh shots, which take long to describe. For varied
+    ones that does harm: the shots lie nearer to the support images than any new image will."""
     manifest, words, svm = classifier
 
     def scored(samples: Sequence[Sample], wanted: int, *, fresh: bool) -> tuple[U8, Floats, int]:
@@ -162,10 +164,15 @@ def export_classifier(
         exported = run_graph(graph, descriptors)
         return Attempt(size, graph, compare_labels(manifest, exact, exported, truths, copies))
 
-    def attempts() -> Iterator[Attempt]:
-        yield attempt(sizes[0], svm.support)
+    @functools.cache
+    def refitting() -> tuple[U8, Floats]:
         fresh, targets, _ = scored(images.fitting, FITTING_IMAGES, fresh=True)
         order = np.random.default_rng(0).permutation(len(fresh))
-        yield from (attempt(size, fresh[order], targets[order]) for size in sizes)
+        return fresh[order], targets[order]
+
+    def attempts() -> Iterator[Attempt]:
+        for size in sizes:
+            yield attempt(size, svm.support)
+            yield attempt(size, *refitting())
 
     return _smallest(attempts())

@@ -14,7 +14,7 @@ from chiedge_calibration.average_precision import Curve
 from chiedge_export import scorers
 from chiedge_export.export import export
 from chiedge_export.graphs import scorer_graph
-from chiedge_export.scorers import MapSize, run_graph
+from chiedge_export.scorers import MAP_SIZES, Images, MapSize, export_classifier, run_graph
 from chiedge_export.validation import Comparison, spearman
 from chiedge_runtime.engine import Engine
 from chiedge_runtime.images import read_image
@@ -23,7 +23,7 @@ from chiedge_runtime.model_file import ModelFile, read_model
 from chiedge_training.data import load_dataset
 from chiedge_training.feature_map import Chi2Map
 from chiedge_training.run_folder import Run
-from tests.stored import EXPECTED, MODEL, PHOTO, RUN
+from tests.stored import CONTEXT_RUN, EXPECTED, MODEL, PHOTO, RUN
 
 SMALL = MapSize(2, 28)
 
@@ -68,6 +68,30 @@ def test_the_graph_computes_the_map_and_a_larger_map_comes_closer(new_windows):
         assert np.allclose(run_graph(scorer_graph(fitted), others), mapped, atol=2e-3)
         errors.append(np.std(mapped[:, 0] - svm.predict(others)[:, 0]))
     assert errors[1] < errors[0] / 2
+
+
+def test_the_largest_maps_high_powers_survive_single_precision(new_windows):
+    svm, descriptors = new_windows
+    exact, errors = svm.predict(descriptors)[:, 0], []
+    for size in (MAP_SIZES[0], MAP_SIZES[-1]):
+        graph = scorer_graph(Chi2Map(svm.expansion, *size).fit(descriptors))
+        errors.append(np.std(run_graph(graph, descriptors)[:, 0] - exact))
+    assert errors[1] < errors[0]
+
+
+def test_a_classifier_that_a_refit_harms_is_enlarged_without_one(monkeypatch, tmp_path):
+    fit = Chi2Map.fit
+
+    def spoiled(self, descriptors, exact=None):
+        fit(self, descriptors, exact)
+        if exact is not None or self.terms < 3:
+            self.weights_ = -self.weights_
+        return self
+
+    monkeypatch.setattr(Chi2Map, "fit", spoiled)
+    run = Run.read(CONTEXT_RUN)
+    attempt = export_classifier(run.classifier, Images(run.fitting, run.held_back, True), MAP_SIZES)
+    assert attempt.passed and attempt.size == MAP_SIZES[1]
 
 
 def test_in_stock_onnxruntime_the_filter_graph_gives_the_scans_scores():
