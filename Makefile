@@ -9,12 +9,12 @@ INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Values reach the shell through the environment, so spaces and quotes in them stay text.
 export DATA CLASSES PRESET MODEL FRAMES CHIEDGE_DATA FASTESTDET
 
-.PHONY: help export test lint profile bench bench-voc bench-context soak clean
+.PHONY: help export test lint profile bench bench-voc bench-context bench-interfaces soak clean
 help:
 	@echo 'make export [DATA=path] [CLASSES=a,b]   train, export and validate: $(BUILD)/model.chiedge'
 	@echo 'make test | lint                        the tests; ruff and mypy'
 	@echo 'make profile [MODEL=path] [FRAMES=path] latency and memory on this machine'
-	@echo 'make bench | bench-voc | bench-context | instructions | soak   see docs/benchmarks.md'
+	@echo 'make bench | bench-voc | bench-context | bench-interfaces | instructions | soak   see docs/benchmarks.md'
 	@echo 'make dist-pi | test-pi [PI=user@host]   build for a Raspberry Pi; test on one'
 
 $(BIN)/python:
@@ -70,6 +70,9 @@ bench-voc: $(VENV)/train
 
 bench-context: $(VENV)/train
 	$(BIN)/python -m benchmarks.context --work $(BUILD)/bench $(BENCH_ARGS)
+
+bench-interfaces: $(VENV)/train
+	$(BIN)/python -m benchmarks.interfaces --work $(BUILD)/bench $(BENCH_ARGS)
 
 soak: $(VENV)/dev
 	$(BIN)/python -m benchmarks.soak "$${MODEL:-$(BUILD)/model.chiedge}"

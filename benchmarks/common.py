@@ -32,6 +32,12 @@ def chiedge(*arguments: Any) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def seconds(*arguments: Any) -> float:
+    start = time.perf_counter()
+    chiedge(*arguments)
+    return time.perf_counter() - start
+
+
 def _tree_memory(pid: int) -> int:
     """The resident bytes of a process and its descendants, on Linux."""
     try:

@@ -6,7 +6,6 @@ The sets are some of VOC's `val` images, stretched to each size.
 import functools
 import itertools
 import shutil
-import time
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +15,7 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.common import chiedge, data_option, print_table, work_option
+from benchmarks.common import data_option, print_table, seconds, work_option
 from chiedge import Classifier, Detector, watch
 from chiedge_runtime.images import images_in, read_image, write_image
 from chiedge_training.data import Dataset, load_dataset
@@ -54,12 +53,8 @@ def _commands(folder: Path, classes: str) -> Iterator[tuple[str, float]]:
         ("profile", model, frames, "--seconds", 0),
         ("calibrate", model, frames, "--seconds", 0, "-o", folder / "fitted.chiedge"),
         ("info", model),
-        ("doctor",),
-        ("compile", "-o", folder / "kernels"),
     ):
-        start = time.perf_counter()
-        chiedge(*arguments)
-        yield f"`{arguments[0]}`, s", time.perf_counter() - start
+        yield f"`{arguments[0]}`, s", seconds(*arguments)
 
 
 def _calls(folder: Path) -> Iterator[tuple[str, float]]:
@@ -69,6 +64,9 @@ def _calls(folder: Path) -> Iterator[tuple[str, float]]:
     calls: dict[str, Callable[[], Any]] = {
         "`Detector`": functools.partial(Detector, model),
         "`detect`": functools.partial(detector.detect, frame),
+        "`detect`, RGB view": functools.partial(
+            detector.detect, frame[..., ::-1].copy()[..., ::-1]
+        ),
         "`detect`, a sixteenth": functools.partial(detector.detect, frame, regions=corner),
         "`merge`": functools.partial(detector.merge, found, found),
         "`Classifier`": functools.partial(Classifier, model),
@@ -95,6 +93,8 @@ def main(data: Path, work: Path) -> None:
     rows = [[name, *(f"{own[name]:.3g}" for own in columns.values())] for name in columns[title]]
     print_table(["", *columns], rows)
     print(f"A set has {IMAGES} images. The other commands, and `watch`, take {FRAMES} frames.")
+    for arguments in (("doctor",), ("compile", "-o", work / "kernels")):
+        print(f"`{arguments[0]}` takes {seconds(*arguments):.2g} s.")
 
 
 if __name__ == "__main__":

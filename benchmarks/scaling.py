@@ -1,14 +1,13 @@
 """Each interface's time against the frame's size and the classes; and memory over time."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import click
 import cv2
 import numpy as np
 
-from benchmarks.common import chiedge, print_table
+from benchmarks.common import print_table, seconds
 from chiedge import Detector
 from chiedge.profiling import board
 from chiedge.profiling.cold_start import cold_start
@@ -17,12 +16,6 @@ from chiedge_runtime.arena import format_bytes
 from chiedge_runtime.images import read_image, write_image
 
 SIZES = (320, 240), (640, 480), (1920, 1080), (3840, 2160)
-
-
-def _seconds(*arguments: object) -> str:
-    start = time.perf_counter()
-    chiedge(*arguments)
-    return f"{time.perf_counter() - start:.2f}"
 
 
 def _row(model: Path, photo: Path, size: tuple[int, int], scratch: Path) -> list[str]:
@@ -37,8 +30,8 @@ def _row(model: Path, photo: Path, size: tuple[int, int], scratch: Path) -> list
         f"{size[0]}×{size[1]}",
         " / ".join(f"{each:.1f}" for each in ms),
         format_bytes(detector.memory_plan.total_bytes),
-        _seconds("detect", model, scratch / "frame.jpg"),
-        _seconds("run", model, "--source", scratch),
+        f"{seconds('detect', model, scratch / 'frame.jpg'):.2f}",
+        f"{seconds('run', model, '--source', scratch):.2f}",
     ]
 
 
