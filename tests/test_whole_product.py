@@ -28,7 +28,8 @@ def test_no_kernel_leaves_its_buffers():
     overrun = (
         "import numpy; from chiedge_runtime.kernels import bind, tables as t;"
         "bind('build_pyramid')(numpy.array([(0, 64, 1, 0)], t.FRAME),"
-        " numpy.array([(0, 64, 1)], t.MIP), numpy.zeros(63, 'u1'), numpy.zeros(64, 'u1'))"
+        " numpy.array([(0, 64, 1)], t.MIP), numpy.zeros(63, 'u1'), numpy.zeros(64, 'u1'),"
+        " 0, 1, 0, 1)"
     )
     proof = subprocess.run([sys.executable, "-c", overrun], env=checked, capture_output=True)
     assert b"IndexError" in proof.stderr

@@ -18,11 +18,12 @@ from chiedge_runtime.kernels.tables import F32, I32
 from chiedge_runtime.manifest import FEW, LEEWAY, Manifest, with_fields
 
 NEXT_TO_NOTHING = 0.003  # of AP
-# The first choice of each stands unless another clearly gains.
+FADED = 0.9  # a detection that keeps less of its confidence says nothing of what scores mean
+# The first choice of each stands unless another clearly gains. A class's own value comes first.
 CLASS_CHOICES = {"overlap": (0.4, 0.3, 0.5), "nesting": (1.0, 0.85, 0.7)}
 SHARED_CHOICES = {"vote_overlap": (0.6, 1.0, 0.5), "between_classes": (1.0, 0.7, 0.5)}
 # The shares of the candidates that a bar may let through; and about how many an object raises.
-SHARES, MOST_PASSING, PER_OBJECT = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), 0.7, 12
+SHARES, MOST_PASSING, PER_OBJECT = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), 0.85, 15
 
 
 class Frame(Truth, Protocol):
@@ -51,11 +52,8 @@ class Scored:
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Scored":
         return Scored(*(column[rows] for column in vars(self).values()))
 
-    def frame_of_each(self, frames: Sequence[Frame]) -> F32:
-        return np.array([(each.width, each.height) * 2 for each in frames], np.float32)[self.image]
-
-    def judged(self, decider: Decider, frames: Sequence[Frame]) -> Detections:
-        sizes = self.frame_of_each(frames)
+    def judged(self, decider: Decider, frames: Sequence[Frame]) -> tuple[Detections, F32]:
+        sizes = np.array([(each.width, each.height) for each in frames], np.float32)[self.image]
         return decider.judge(self.view, self.boxes, self.filtered, self.outputs, sizes)
 
     @staticmethod
@@ -77,7 +75,7 @@ def _decide(
         ((scored.rank < most) | (scored.filtered > sure))
         & (scored.filtered > bar - LEEWAY * (scored.rank < most / FEW))
     ]
-    every = scored.judged(decider, frames)
+    every, _ = scored.judged(decider, frames)
     cuts = np.searchsorted(scored.image, np.arange(len(frames) + 1))
     results = [decider.suppress(every[a:b]) for a, b in itertools.pairwise(cuts)]
     kept = [scored[start + rows] for start, (_, rows) in zip(cuts, results, strict=False)]
@@ -91,12 +89,13 @@ def evaluate(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> lis
 def _with_probabilities(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
     found, kept = _decide(manifest, scored, frames)
     outcome = np.concatenate([match(*pair) for pair in zip(found, frames, strict=True)])
-    every, boxes = Scored.join(kept), np.concatenate([each.xyxy for each in found])
-    oddness = Decider(manifest).oddness(every.view, boxes, every.frame_of_each(frames))
+    every = Scored.join(kept)
+    alone, oddness = every.judged(Decider(manifest), frames)
+    counted = (Detections.join(found).confidence >= FADED * alone.confidence) & (outcome != IGNORED)
     cues, view = np.c_[every.outputs[:, 0], every.filtered, -oddness], every.view
     classes, first = [], 0
     for each in manifest.classes:
-        rows = (view >= first) & (view < first + len(each.views)) & (outcome != IGNORED)
+        rows = (view >= first) & (view < first + len(each.views)) & counted
         weights, offsets = fit_probability(
             cues[rows], view[rows] - first, len(each.views), outcome[rows] >= 0
         )
@@ -117,15 +116,16 @@ def _worth_changing(all_curves: Sequence[Curve]) -> float:
 
 def _with_suppression(manifest: Manifest, scored: Scored, frames: Sequence[Frame]) -> Manifest:
     count = len(manifest.classes)
-    for name, choices in CLASS_CHOICES.items():
+    for name, others in CLASS_CHOICES.items():
+        choices = list(dict.fromkeys([getattr(manifest.classes[0], name), *others]))
         trials = [
             evaluate(with_fields(manifest, **{name: [v] * count}), scored, frames) for v in choices
         ]
         gain = leaning(trials)
         gain[0] += _worth_changing(trials[0])
         manifest = with_fields(manifest, **{name: [choices[best] for best in gain.argmax(0)]})
-    for name, choices in SHARED_CHOICES.items():
-        options = [dataclasses.replace(manifest, **{name: value}) for value in choices]  # type: ignore[arg-type]
+    for name, values in SHARED_CHOICES.items():
+        options = [dataclasses.replace(manifest, **{name: value}) for value in values]  # type: ignore[arg-type]
         scores = np.array([mean_ap(evaluate(option, scored, frames)) for option in options])
         scores[0] += _worth_changing(trials[0]) / 2
         manifest = options[scores.argmax()]

@@ -101,7 +101,8 @@ def compare(
     decider, decisions, curves = Decider(manifest), [], []
     for outputs in (exact.astype(np.float32), exported.astype(np.float32)):
         scored = dataclasses.replace(candidates, outputs=outputs)
-        decisions.append(scored.judged(decider, frames).confidence >= decider.thresholds[label])
+        found, _ = scored.judged(decider, frames)
+        decisions.append(found.confidence >= decider.thresholds[label])
         curves.append(_by_image(evaluate(manifest, scored, frames)[label], copies))
     agreement = float(np.mean(decisions[0] == decisions[1])) if len(exact) else 0.0
     return Comparison(exact[:, 0], exported[:, 0], agreement, curves[0], curves[1], copies)

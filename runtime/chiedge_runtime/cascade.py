@@ -59,9 +59,8 @@ class Cascade:
         finally:
             engine.unload()
         start, views = time.perf_counter(), candidates.places[:, 0]
-        frame = np.array(image.shape[1::-1] * 2, np.float32)
-        found = self.decider.judge(views, candidates.boxes, candidates.scores, outputs, frame)
+        frame = np.array(image.shape[1::-1], np.float32)
+        found, _ = self.decider.judge(views, candidates.boxes, candidates.scores, outputs, frame)
         found, _ = self.decider.suppress(found)
-        found = found[np.all(found.xyxy[:, 2:] > found.xyxy[:, :2], axis=1)]
         engine.workers[0].spans.append(("suppress", start, time.perf_counter()))
         return Seen(found, whole_image, candidates.windows, len(views))

@@ -7,25 +7,10 @@ import numpy as np
 from chiedge_runtime.detections import Detections
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import Manifest
-from chiedge_runtime.scales import shrinkage
-
-ODDEST = 1.5  # a box further than this factor from the usual sizes loses no more
-MOST_SHIFT = 0.4  # of a box's side; opposite edges can then never cross
 
 
 def probability(log_odds: Any) -> tables.F32:
     result: tables.F32 = 1 / (1 + np.exp(-np.maximum(log_odds, -60)))
-    return result
-
-
-def corrected(boxes: tables.F32, shifts: tables.F32, frame: tables.F32) -> tables.F32:
-    """xyxy `boxes` with each edge moved by a share of the box's side, and cut to `frame`.
-
-    `frame` is (width, height, width, height), for all boxes or for each.
-    """
-    sides = boxes[:, 2:] - boxes[:, :2]
-    moved = boxes + shifts.clip(-MOST_SHIFT, MOST_SHIFT) * np.concatenate([sides, sides], 1)
-    result: tables.F32 = np.minimum(np.maximum(moved, 0), frame)
     return result
 
 
@@ -34,28 +19,18 @@ class Decider:
 
     def __init__(self, manifest: Manifest, *, by_size: bool = True) -> None:
         classes = manifest.classes
-        self._manifest = manifest
         self.labels = np.array([label for label, _ in manifest.views], np.int32)
         owners = [(classes[label], view) for label, view in manifest.views]
-        self._terms = np.array(
-            [(c.slope, c.filter_weight, c.size_weight * by_size, v.offset) for c, v in owners],
-            np.float32,
-        )
-        self._usual = np.array([each.usual_sizes for each, _ in owners], np.float32)
-        self._limits = np.array([(c.overlap, c.nesting) for c in classes], np.float32).ravel()
+        table = [
+            (c.slope, c.filter_weight, c.size_weight * by_size, v.offset, *c.usual_sizes)
+            for c, v in owners
+        ]
+        self._judge = bind("judge_windows", np.array(table, tables.JUDGEMENT), manifest.frame_size)
         self.thresholds = np.array([each.threshold for each in classes], np.float32)
-        self._suppress = bind("suppress_boxes")
-
-    def oddness(self, views: tables.I32, boxes: tables.F32, frame: tables.F32) -> tables.F32:
-        """How far each box is outside its class's usual sizes, as the log of a ratio.
-
-        As with the scan's range, the usual sizes stretch to cover a frame of another size.
-        """
-        zoom = np.sqrt(frame[..., 0] * frame[..., 1]) / self._manifest.frame_size
-        size, (low, high) = (boxes[:, 2:] - boxes[:, :2]).max(1) + 1e-3, self._usual[views].T
-        ratio = np.maximum(low * shrinkage(zoom) / size, size / (high * np.maximum(zoom, 1)))
-        result: tables.F32 = np.log(np.minimum(np.maximum(ratio, 1), ODDEST), dtype=np.float32)
-        return result
+        limits = np.array([(c.overlap, c.nesting, c.fade) for c in classes], np.float32).ravel()
+        self._suppress = bind(
+            "suppress_boxes", limits, manifest.between_classes, manifest.vote_overlap
+        )
 
     def judge(
         self,
@@ -63,24 +38,30 @@ class Decider:
         windows: tables.F32,
         filtered: tables.F32,
         outputs: tables.F32,
-        frame: tables.F32,
-    ) -> Detections:
-        """Each window's box, and the probability that it is right, from the two stages' outputs."""
-        boxes = corrected(windows, outputs[:, 1:], frame)
-        slope, filter_weight, size_weight, offset = self._terms[views].T
-        log_odds = slope * outputs[:, 0] + filter_weight * filtered + offset
-        log_odds -= size_weight * self.oddness(views, boxes, frame)
-        return Detections(boxes, probability(log_odds), self.labels[views])
+        frames: tables.F32,
+    ) -> tuple[Detections, tables.F32]:
+        """Each window's box and the probability that it is right; and how odd its size is.
 
-    def suppress(self, found: Detections, *, vote: bool = True) -> tuple[Detections, tables.I64]:
-        """The detections that no more confident one explains, best first, and their rows."""
-        order = np.argsort(-found.confidence, kind="stable")
-        found = found[order]
-        kept, voted = np.empty(len(found), np.int32), np.empty((len(found), 4), np.float32)
+        `outputs` is the second stage's (n, 5). `frames` is (width, height), for all or for each.
+        """
+        count = len(views)
+        out = np.empty(6 * count, np.float32)
+        flat = (each.ravel() for each in (views, windows, filtered, outputs, frames))
+        self._judge(*flat, out)
+        boxes, log_odds = out[: 4 * count].reshape(-1, 4), out[4 * count : 5 * count]
+        return Detections(boxes, probability(log_odds), self.labels[views]), out[5 * count :]
+
+    def suppress(
+        self, found: Detections, *, settled: bool = False
+    ) -> tuple[Detections, tables.I32]:
+        """What is left of the detections beside more confident ones, best first, and their rows.
+
+        Those that are `settled` are not changed again, and go if they would lose half.
+        """
+        total = len(found)
+        rows, out = np.empty(total, np.int32), np.empty(5 * total, np.float32)
         count = self._suppress(
-            *(found.xyxy.ravel(), found.confidence, found.class_id, self._limits),
-            *(self._manifest.between_classes, self._manifest.vote_overlap if vote else 1.0),
-            *(kept, voted.ravel()),
+            int(settled), found.xyxy.ravel(), found.confidence, found.class_id, rows, out
         )
-        kept = kept[:count]
-        return Detections(voted[:count], found.confidence[kept], found.class_id[kept]), order[kept]
+        rows, boxes = rows[:count], out[total : total + 4 * count].reshape(-1, 4)
+        return Detections(boxes, out[:count], found.class_id[rows]), rows

@@ -128,7 +128,7 @@ class Detector:
         joined = Detections.join(results)
         if not np.isin(joined.class_id, range(len(self.class_names))).all():
             raise ChiedgeError("these detections have classes that this model does not")
-        return self._decider.suppress(joined, vote=False)[0]
+        return self._decider.suppress(joined, settled=True)[0]
 
     @property
     def memory_plan(self) -> MemoryPlan | None:

@@ -3,6 +3,7 @@
 Training drives this same class, so its features are the device's.
 """
 
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -25,6 +26,10 @@ from chiedge_runtime.worker import Worker
 
 Job = TypeVar("Job")
 BUSIER = 5  # areas that a caller picks hold about this many times their share of the candidates
+WORTH_A_THREAD = (
+    800_000  # pixels; fewer go into the pyramid in the time that a thread takes to wake
+)
+BANDED_IMAGES = 4  # of the pyramid, which threads build in bands of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +120,22 @@ class Engine:
         start = time.perf_counter()
         self._pixels, self._frames[0] = flatten(image)
         self.prepare(image.shape[1], image.shape[0])
-        self._bound["build"](self._pixels)
+        self._build_pyramid()
         for worker in self.workers:
             worker.spans.clear()
         self.workers[0].spans.append(("pyramid", start, time.perf_counter()))
+
+    def _build_pyramid(self) -> None:
+        scales, build = self.plan.scales, functools.partial(self._bound["build"], self._pixels)
+        first, parts = 0, min(self._threads, scales.width * scales.height // WORTH_A_THREAD)
+        if parts > 1:
+            first = BANDED_IMAGES
+            band = math.ceil(scales.height / parts / 2**first) * 2**first
+            self._share(
+                lambda _, top: build(0, BANDED_IMAGES, top, top + band),
+                range(0, scales.height, band),
+            )
+        build(first, len(scales.mips), 0, scales.height)
 
     @property
     def memory_plan(self) -> MemoryPlan | None:

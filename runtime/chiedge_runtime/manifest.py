@@ -19,6 +19,7 @@ MAX_SIDE = 16384  # of a frame, in pixels
 
 Share = Annotated[float, Within(0, 1)]
 Size = Annotated[float, Within(1, 1e6)]
+Fade = Annotated[float, Within(0, 10)]
 Weight = Annotated[float, Within(-1e4, 1e4)]
 
 
@@ -38,7 +39,7 @@ class Descriptor(Checked):
         texture_tile: about how many cells lie along a texture tile; 0 leaves texture out.
     """
 
-    cell: Annotated[int, Within(2, 8)] = 5
+    cell: Annotated[int, Within(2, 8)] = 4
     margin: Annotated[int, Within(0, 4)] = 2
     overlap: bool = True
     orientations: Annotated[int, Within(4, 32)] = 16
@@ -122,6 +123,8 @@ class ObjectClass(Checked):
         usual_sizes, size_weight: a box outside these sizes loses size_weight × its `oddness`.
         threshold: the confidence reported by default.
         overlap, nesting: the most IoU, and share of the smaller box, between two detections.
+        fade: the mean of those two measures is their closeness. For each unit of it over 0.3, the
+            less confident detection loses this share of its confidence.
     """
 
     name: str
@@ -140,6 +143,7 @@ class ObjectClass(Checked):
     threshold: Share = 0.5
     overlap: Share = 0.4
     nesting: Share = 1.0
+    fade: Fade = 0.0
 
 
 @dataclass(frozen=True)

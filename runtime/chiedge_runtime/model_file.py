@@ -20,7 +20,7 @@ from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.manifest import NO_BAR, Manifest
 from chiedge_runtime.model import ImageModel, Model
 
-FORMAT = 2
+FORMAT = 3
 FEATURES = 1  # rises whenever the kernels would compute other values from the same pixels
 MOST_UNPACKED, MOST_JSON = 512 << 20, 16 << 20
 NO_DETECTOR = "it was trained on whole images, so it can classify but not detect"
@@ -57,6 +57,9 @@ def read_manifests(header: dict[str, Any]) -> tuple[Manifest | None, ClassifierM
         for each in header["detector"]["classes"]:
             each["bar"] = NO_BAR
         header["detector"]["descriptor"]["texture_tile"] = 0
+    if header["format"] < 3 and "detector" in header:  # which had only hard suppression
+        for each in header["detector"]["classes"]:
+            each["fade"] = 0
     detector = Manifest.from_json(header["detector"]) if "detector" in header else None
     classifier = (
         ClassifierManifest.from_json(header["classifier"]) if "classifier" in header else None

@@ -23,7 +23,7 @@ class Picture(NamedTuple):
         if pyramid is None:
             pyramid = np.zeros(pyramid_bytes(mips), np.uint8)
         picture = cls(np.array([frame], tables.FRAME), mips, pyramid, pixels)
-        bind("build_pyramid")(*picture)
+        bind("build_pyramid")(*picture, 0, len(mips), 0, len(image))
         return picture
 
     @property

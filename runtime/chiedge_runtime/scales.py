@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chiedge_runtime.kernels import tables
-from chiedge_runtime.kernels.tables import UNIT
+from chiedge_runtime.kernels.tables import NEARLY, UNIT
 from chiedge_runtime.manifest import Manifest, ObjectClass
 
 FINEST_OCTAVE = -2  # enlarging a frame more than four times finds nothing more
-NEARLY = 0.85
 MAX_CELLS_ACROSS = 32000  # what a peak's key has room for
 
 

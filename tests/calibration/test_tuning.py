@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 from chiedge_calibration.average_precision import curves
-from chiedge_calibration.tuning import Scored, calibrate
+from chiedge_calibration.tuning import PER_OBJECT, Scored, calibrate
 from chiedge_runtime.manifest import Descriptor, Manifest, ObjectClass, View
 from chiedge_training.data import Sample
 
@@ -27,4 +28,21 @@ def test_the_bar_passes_a_crowd_and_spares_the_frames_that_are_empty():
     )
     [each] = manifest.classes
     assert curves(found, frames, 1)[0].ap() == 1
-    assert np.mean(scored.filtered > each.bar) < 0.3
+    assert np.mean(scored.filtered > each.bar) == pytest.approx(PER_OBJECT / MOST, abs=0.01)
+
+
+def test_soft_suppression_keeps_neighbours_that_hard_suppression_loses():
+    """Each image has two objects with an IoU of 0.54, and a false alarm with a lower score."""
+    boxes, no = np.float32([[0, 0, 20, 20], [6, 0, 26, 20], [60, 0, 80, 20]]), np.zeros(2, bool)
+    frames = [Sample(None, 99, 99, boxes[:2], no.astype(np.int32), no, no)] * 40
+    outputs, ranks = np.float32(np.c_[[1, 0.9, -1], np.zeros((3, 4))]), np.int32([0, 1, 2])
+    scored = Scored.join(
+        [Scored(ranks * 0 + i, ranks * 0, ranks, boxes, outputs[:, 1], outputs) for i in range(40)]
+    )
+    aps = []
+    for rule in ({}, {"overlap": 1.0, "fade": 2}):
+        each = ObjectClass("a", (View(4, 4, 0),), 8, 8, 10, 40, **rule)
+        manifest = Manifest((each,), Descriptor(), 99)
+        _, found = calibrate(manifest, scored, frames, fewer_candidates=False)
+        aps.append(curves(found, frames, 1)[0].ap())
+    assert aps == [0.5, 1]

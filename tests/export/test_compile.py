@@ -146,7 +146,8 @@ def pyramid_arguments(side=4):
         np.array([(0, side, 1, 0)], tables.FRAME),
         np.array([(0, side, side)], tables.MIP),
     )
-    return [frames, mips, np.zeros(side * side, np.uint8), np.ones(side * side, np.uint8)]
+    pyramid, pixels = np.zeros(side * side, np.uint8), np.ones(side * side, np.uint8)
+    return [frames, mips, pyramid, pixels, 0, 1, 0, side]
 
 
 @pytest.mark.parametrize("bound", [0, 4])
@@ -168,29 +169,29 @@ def test_an_array_of_the_wrong_type_or_layout_is_refused(copy, place, wrong, bou
         find().bind("build_pyramid", arguments[:bound])(*arguments[bound:])
 
 
-@pytest.mark.parametrize("count", [3, 5])
+@pytest.mark.parametrize("count", [7, 9])
 def test_a_wrong_number_of_arguments_is_refused(copy, count):
     with pytest.raises(TypeError, match="arguments"):
         find().bind("build_pyramid", ())(*(pyramid_arguments() * 2)[:count])
 
 
 def test_bound_arrays_live_exactly_as_long_as_the_callable(copy):
-    *leading, pixels = pyramid_arguments()
-    pixels.flags.writeable = False
-    build, pyramid = find().bind("build_pyramid", tuple(leading)), weakref.ref(leading[2])
-    del leading
-    build(pixels)
+    arguments = pyramid_arguments()
+    arguments[3].flags.writeable = False
+    build, pyramid = find().bind("build_pyramid", arguments[:3]), weakref.ref(arguments[2])
+    del arguments[:3]
+    build(*arguments)
     assert pyramid().all()
     del build
     assert pyramid() is None
 
 
 def test_other_threads_run_while_a_kernel_does(copy):
-    *leading, pixels = pyramid_arguments(8192)
-    build, pyramid, seen = find().bind("build_pyramid", leading), leading[2], False
+    arguments = pyramid_arguments(8192)
+    build, pyramid, seen = find().bind("build_pyramid", arguments), arguments[2], False
     for _ in range(50):
         pyramid[0] = pyramid[-1] = 0
-        thread = threading.Thread(target=build, args=[pixels])
+        thread = threading.Thread(target=build)
         thread.start()
         while thread.is_alive() and not seen:
             seen = pyramid[[0, -1]].tolist() == [1, 0]

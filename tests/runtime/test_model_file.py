@@ -57,7 +57,7 @@ def test_a_cut_or_a_damaged_stretch_is_refused_in_one_line(tmp_path_factory, at,
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda h, m: h.update(format=3), "newer chiedge"),
+        (lambda h, m: h.update(format=99), "newer chiedge"),
         (lambda h, m: h.update(features=2), "newer chiedge"),
         (lambda h, m: m.update({"scorer-0.onnx": m["scorer-1.onnx"]}), "has been altered"),
         (lambda h, m: m.pop("filter.onnx"), "damaged"),

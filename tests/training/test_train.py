@@ -15,7 +15,7 @@ from chiedge_runtime.images import read_image
 from chiedge_training.data import load_dataset
 from chiedge_training.demo import write_demo_set
 from chiedge_training.run_folder import Run
-from tests.stored import EXPECTED_OF_RUN, PHOTO, RUN
+from tests.stored import EXPECTED_OF_RUN, FADING_EXPECTED, FADING_MODEL, FADING_RUN, PHOTO, RUN
 
 TINY = ["--classes", "warning", "--set", "positives=60", "--set", "negatives=150"]
 TINY += ["--set", "filter_negatives=300", "--set", "filter_rounds=1", "--set", "words=20"]
@@ -175,6 +175,13 @@ def test_the_stored_run_still_gives_its_detections():
     assert np.allclose(
         found.confidence, [each["confidence"] for each in EXPECTED_OF_RUN], atol=0.001
     )
+
+
+def test_the_stored_model_and_run_with_soft_suppression_give_their_detections():
+    for name, model in (("model", FADING_MODEL), ("run", Run.read(FADING_RUN).model)):
+        found = Detector(model).detect(read_image(PHOTO), 0.05)
+        rows = np.c_[found.xyxy / 1000, found.confidence]
+        assert np.allclose(rows, FADING_EXPECTED[name], atol=0.001)
 
 
 def test_a_damaged_or_absent_run_is_one_line(cli, tmp_path):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.images import IMAGE_SUFFIXES, images_in, read_image, video_frames, write_image
+from chiedge_runtime.kernels.tables import MOST_SAMPLED
 from chiedge_runtime.manifest import Manifest, with_fields
 from chiedge_training.data import Sample
 from chiedge_training.parallel import run_tasks
@@ -18,6 +19,9 @@ from chiedge_training.settings import Settings
 from chiedge_training.views import Layout
 
 SMALL_ENOUGH = 600  # the square root of an area, in pixels
+# A box is described from the smallest image of the pyramid that gives it this share of its patch's
+# pixels along a side, so any larger image goes unused.
+LEAST_SHARE = MOST_SAMPLED**0.5 / 2
 MOST_NEGATIVES = 200
 
 
@@ -26,8 +30,8 @@ def reduction(layout: Layout, settings: Settings) -> int:
     size = float(np.median([math.sqrt(each.width * each.height) for each in layout.samples]))
     spares = [size / max(SMALL_ENOUGH, settings.bags.image_size)]
     for each in layout.manifest.classes if layout.manifest else ():
-        patch = settings.descriptor.cell * max(each.patch_columns, each.patch_rows)
-        spares.append(each.min_size / patch)
+        cells = max(each.patch_columns, each.patch_rows) - 2 * settings.descriptor.margin
+        spares.append(each.min_size / (cells * settings.descriptor.cell * LEAST_SHARE))
     return 1 << int(math.log2(max(min(spares), 1)))
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from chiedge_runtime.checked import Checked, Within
 from chiedge_runtime.classifier.channels import LEAST_SIZE, Bags
 from chiedge_runtime.errors import ChiedgeError
-from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Share
+from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Fade, Share
 
 Count = Annotated[int, Within(16, 100_000)]
 Rounds = Annotated[int, Within(0, 10)]
@@ -56,6 +56,7 @@ class Settings(Checked):
     colour_weight: Annotated[float, Within(0.01, 10)] = 0.5
     texture_weight: Annotated[float, Within(0.01, 10)] = 0.6
     refine_boxes: bool = True
+    fade: Fade = 2.0
 
     context: bool = False
     bags: Bags = field(default_factory=Bags)
@@ -115,6 +116,7 @@ ACCURATE = dataclasses.replace(
     scorer_rounds=2,
     bof_weight=0.9,
     colour_weight=0.3,
+    fade=0,
     context=True,
     image_growth=False,
     bags=Bags(image_size=432, image_words=2000, dense_scales=6, dense_factor=1.3),

@@ -21,6 +21,7 @@ FEWEST_BOX_CELLS = 36
 MOST_ELONGATED = 12
 FINEST_CELLS = 2.75, 3.5  # in pixels of an octave; the more, the more accurate
 FINEST_ENLARGED = 2.25
+SAME_OBJECT = 0.75  # IoU; however slowly boxes fade, two that overlap more are one
 USUAL = 0.2, 0.95  # the quantiles of size outside which a box may lose confidence
 SIZE_HEADROOM = 1.8  # how much larger than any labelled object the scan goes
 
@@ -135,6 +136,8 @@ def _object_class(name: str, sides: Floats, zoom: Floats, settings: Settings) ->
         round(largest, 1),
         candidates=settings.candidates,
         sure=1e3,
+        overlap=SAME_OBJECT if settings.fade else ObjectClass.overlap,
+        fade=settings.fade,
         usual_sizes=tuple(np.quantile(sizes, USUAL).clip(1).round(1).tolist()),
     )
 

@@ -1,7 +1,7 @@
 """The numba kernels, and the one door through which Python calls them.
 
     build = bind("build_pyramid", frames, mips, pyramid)   # the arguments that never change
-    build(pixels)
+    build(pixels, 0, len(mips), 0, height)
 
 Entry points take flat contiguous arrays, ints and floats, and return an int. They never allocate,
 and they release the GIL. They come from a library that `chiedge compile` built, if one suits these
@@ -29,6 +29,7 @@ ENTRY_POINTS = {
     "scan_region": "scan",
     "choose_candidates": "peaks",
     "describe_boxes": "describe",
+    "judge_windows": "judge",
     "suppress_boxes": "overlap",
     "dense_sift": "bags",
     "add_hue": "bags",

@@ -6,7 +6,7 @@ import numpy as np
 
 from chiedge_runtime.kernels.jit import kernel
 from chiedge_runtime.kernels.simd import cast, every, load, peek, poke, store
-from chiedge_runtime.kernels.tables import I32, U8, U16, Frames, Mips, ReadOnlyU8
+from chiedge_runtime.kernels.tables import I32, MOST_SAMPLED, U8, U16, Frames, Mips, ReadOnlyU8
 
 BLUE, GREEN, RED = 29, 150, 77  # BT.601 luma, in 256ths
 
@@ -60,14 +60,31 @@ def _halve_row(pyramid: U8, large: Any, small: Any, y: int) -> None:
         poke(pyramid, out + x, (np.int64(four) + 2) >> 2)
 
 
-def build_pyramid(frames: Frames, mips: Mips, pyramid: U8, pixels: ReadOnlyU8) -> int:
-    """Fill `pyramid` with the frame in grey, then with each image's 2 × 2 means."""
-    full = mips[0]
-    for y in range(full.height):
-        _grey_row(pixels, frames[0], y, full.width, pyramid, y * full.width)
-    for index in range(1, len(mips)):
-        for y in range(mips[index].height):
-            _halve_row(pyramid, mips[index - 1], mips[index], y)
+def build_pyramid(
+    frames: Frames,
+    mips: Mips,
+    pyramid: U8,
+    pixels: ReadOnlyU8,
+    first: int,
+    last: int,
+    top: int,
+    bottom: int,
+) -> int:
+    """Fill `mips[first:last]`, from rows [top, bottom) of the first of them.
+
+    Image 0 is the frame in grey, and each later one has the 2 × 2 means of the one before. A row is
+    halved as soon as it has its pair, while both are in the cache.
+    """
+    for row in range(top, min(bottom, mips[first].height)):
+        y = row
+        for index in range(first, min(last, len(mips))):
+            if index:
+                _halve_row(pyramid, mips[index - 1], mips[index], y)
+            else:
+                _grey_row(pixels, frames[0], y, mips[0].width, pyramid, y * mips[0].width)
+            if y % 2 == 0 and y + 1 < mips[index].height:
+                break
+            y //= 2
     return 0
 
 
@@ -75,7 +92,7 @@ def build_pyramid(frames: Frames, mips: Mips, pyramid: U8, pixels: ReadOnlyU8) -
 def best_mip(mips: Mips, area: float) -> int:
     """The grey image to sample from, where each sample stands for `area` pixels of the frame."""
     index = 0
-    while index + 1 < len(mips) and area > 2.5 * (1 << 2 * index):
+    while index + 1 < len(mips) and area > MOST_SAMPLED * (1 << 2 * index):
         index += 1
     return index
 

@@ -14,6 +14,8 @@ FULL = 127  # the largest feature value: seven bits keep the products in dot.py 
 RING = 16  # integral-image rows that a scan keeps; more than the tallest tile
 SLACK = 64  # elements after a row or buffer that vector loads and stores may touch
 MOST_STRIDE = 2
+NEARLY = 0.85  # a frame of this share of the usual size, or more, is not taken for a smaller one
+MOST_SAMPLED = 2.5  # pixels that one sample may stand for, before the next smaller image is used
 UNIT = 256  # cell sizes and filter scores are integers in 1/256ths
 SIFT_LENGTH = 128
 SHORTLIST = 16  # words compared at each of the two steps of word assignment
@@ -33,8 +35,8 @@ F32 = NDArray[np.float32]
 ReadOnlyU8 = Annotated[U8, "read-only"]
 
 
-def _record(fields: str) -> np.dtype[Any]:
-    return np.dtype([(name, np.int64) for name in fields.split()], align=True)
+def _record(fields: str, kind: type = np.int64) -> np.dtype[Any]:
+    return np.dtype([(name, kind) for name in fields.split()], align=True)
 
 
 # The caller's pixels: blue of pixel (x, y) is at origin + y * row + x * pixel, green one `channel`
@@ -68,9 +70,13 @@ PATCH = _record(
 )
 PER_TILE, WHOLE, UNNORMALISED = range(3)
 
+# The calibration of a view's windows, as in `ObjectClass`. The last two are its `usual_sizes`.
+JUDGEMENT = _record("slope filter_weight size_weight offset smallest largest", np.float64)
+
 Frames = Annotated[NDArray[Any], FRAME]
 Mips = Annotated[NDArray[Any], MIP]
 Levels = Annotated[NDArray[Any], LEVEL]
 TileMaps = Annotated[NDArray[Any], TILE_MAP]
 Views = Annotated[NDArray[Any], VIEW]
 Patches = Annotated[NDArray[Any], PATCH]
+Judgements = Annotated[NDArray[Any], JUDGEMENT]
