@@ -36,7 +36,7 @@ def _row(model: Path, photo: Path, size: tuple[int, int], scratch: Path) -> list
 
 
 def _footprint(model: Path, photo: Path, count: int) -> None:
-    cold = cold_start(model, (640, 480), {})
+    cold = cold_start(model, np.asarray(cv2.resize(read_image(photo), (640, 480)), np.uint8), {})
     private, resident = map(format_bytes, cold["process"].values())
     print(f"First result after {cold['seconds']:.2f} s, with {private} private of {resident}.")
     detector, image = Detector(model), cv2.resize(read_image(photo), (1280, 960))

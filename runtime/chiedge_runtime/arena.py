@@ -89,3 +89,11 @@ def parse_bytes(size: int | str) -> int:
 def format_bytes(size: int) -> str:
     """In MiB, rounded up, so that the text is enough as a budget."""
     return f"{-(-size * 100 // 2**20) / 100:.2f}MiB"
+
+
+def keep_in_heap(size: int) -> None:
+    """Have glibc keep that much freed memory, where it would map and clear it again for each frame.
+
+    Its limit rises to the largest block that has been freed. These pages are never touched.
+    """
+    np.empty(size, np.uint8)

@@ -7,13 +7,12 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from chiedge_runtime.arena import MemoryPlan, allocate
+from chiedge_runtime.arena import MemoryPlan, allocate, keep_in_heap
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import FEW, Manifest
@@ -74,7 +73,10 @@ class Engine:
         fixed, per_box = footprint or Footprint({})
         self.footprint = Footprint({"filters and words": self._weights.nbytes, **fixed}, per_box)
         self._threads, self._budget = threads, budget
-        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "chiedge")
+        if threads > 1:
+            from concurrent.futures import ThreadPoolExecutor  # with logging, 0.7 MiB
+
+            self._pool = ThreadPoolExecutor(threads - 1, "chiedge")
         self._frames = np.zeros(1, tables.FRAME)
         self._arena = self._pixels = np.empty(0, np.uint8)
         self.size: tuple[int, int] | None = None
@@ -91,6 +93,7 @@ class Engine:
         if not 0 <= len(self._arena) - memory.arena_bytes <= spare:
             self._release()
             self._arena = allocate(memory.arena_bytes)
+        keep_in_heap(self.footprint.per_box * plan.batch)
         buffers = [memory.carve(self._arena, worker) for worker in range(self._threads)]
         self._shared = shared = buffers[0]
         self._heaps = shared["heaps"].reshape(self._threads, -1)
@@ -159,7 +162,8 @@ class Engine:
         try:
             return drain(self.workers[0]) + sum(other.result() for other in others)
         except BaseException:
-            wait(others)  # nothing may still write to the arena when the next frame comes
+            for other in others:
+                other.exception()  # nothing may still write to the arena when the next frame comes
             raise
 
     def propose(self, areas: tables.I64 | None = None) -> Candidates:

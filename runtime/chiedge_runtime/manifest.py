@@ -39,7 +39,7 @@ class Descriptor(Checked):
         texture_tile: about how many cells lie along a texture tile; 0 leaves texture out.
     """
 
-    cell: Annotated[int, Within(2, 8)] = 4
+    cell: Annotated[int, Within(2, 8)] = 5
     margin: Annotated[int, Within(0, 4)] = 2
     overlap: bool = True
     orientations: Annotated[int, Within(4, 32)] = 16

@@ -4,11 +4,13 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 
 from chiedge import ChiedgeError, Detector
 from chiedge.profiling import board, fitting
 from chiedge.profiling.frames import made_up
+from chiedge_runtime.images import read_image
 from chiedge_runtime.model_file import ModelFile
 from tests.stored import CONTEXT_MODEL, MODEL, PHOTO
 
@@ -65,6 +67,24 @@ def test_measured_memory_keeps_to_two_detectors_plans_as_frame_sizes_change(demo
     output = subprocess.check_output([sys.executable, "-c", HOLD, model])
     measured, planned = map(int, output.split())
     assert 0.5 * planned < measured <= planned <= 20 << 20
+
+
+FAULTS = """
+import resource, sys, numpy, chiedge
+detector, frame = chiedge.Detector(sys.argv[1]), numpy.load(sys.argv[2])
+for count in (20, 50):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(count):
+        detector.detect(frame)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) / count)
+"""
+
+
+@linux_only
+def test_a_frame_maps_no_fresh_memory_for_scoring(demo_model, tmp_path):
+    np.save(tmp_path / "frame.npy", np.tile(read_image(PHOTO), (2, 2, 1)))
+    command = [sys.executable, "-c", FAULTS, demo_model, tmp_path / "frame.npy"]
+    assert float(subprocess.check_output(command)) < 10
 
 
 def test_a_pis_temperature_and_throttling_are_read(tmp_path):

@@ -12,7 +12,7 @@ from chiedge_training.vocabulary import blank_arrays
 from tests.runtime import twins
 
 
-@pytest.mark.parametrize(("side", "factor"), [(60, 1), (130, 2), (300, 4), (1500, 4)])
+@pytest.mark.parametrize(("side", "factor"), [(60, 1), (140, 2), (300, 4), (1500, 4)])
 def test_photos_shrink_as_far_as_leaves_the_smallest_objects_descriptor_the_same(side, factor):
     box, no = np.float32([[0, 0, side, side]]), np.zeros(1, bool)
     samples = (Sample(Path("x"), 3840, 2160, box, np.int32([0]), no, no),) * 40

@@ -6,6 +6,7 @@ not depend on where they ran.
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -26,6 +27,8 @@ IMAGES_PER_TASK = 12
 def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
     """Inside this block, tasks run in `jobs` local processes (default: all cores), or on dask."""
     if scheduler is None:
+        # loky replaces a worker whose memory has grown, and loses no task by it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         with joblib.parallel_config("loky", n_jobs=jobs or -1, max_nbytes=None):
             yield
         return

@@ -31,7 +31,7 @@ def profile(
     largest = max(frames, key=lambda frame: frame.size)
     size = largest.shape[1], largest.shape[0]
     detector.detect(largest)
-    plan, cold = detector.memory_plan, cold_start(model, size, options)
+    plan, cold = detector.memory_plan, cold_start(model, largest, options)
     assert plan is not None
     buffers: Counter[tuple[str, str]] = Counter()
     for buffer in plan.buffers:
