@@ -4,6 +4,7 @@ Training drives this same class, so its features are the device's.
 """
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from chiedge_runtime.arena import MemoryPlan, allocate, keep_in_heap
+from chiedge_runtime.crew import Crew
 from chiedge_runtime.frame import flatten
 from chiedge_runtime.kernels import bind, tables
 from chiedge_runtime.manifest import FEW, Manifest
@@ -25,9 +27,7 @@ from chiedge_runtime.worker import Worker
 
 Job = TypeVar("Job")
 BUSIER = 5  # areas that a caller picks hold about this many times their share of the candidates
-WORTH_A_THREAD = (
-    800_000  # pixels; fewer go into the pyramid in the time that a thread takes to wake
-)
+HEAD_START = 300_000  # pixels that go into the pyramid while another thread wakes
 BANDED_IMAGES = 4  # of the pyramid, which threads build in bands of rows
 
 
@@ -73,10 +73,7 @@ class Engine:
         fixed, per_box = footprint or Footprint({})
         self.footprint = Footprint({"filters and words": self._weights.nbytes, **fixed}, per_box)
         self._threads, self._budget = threads, budget
-        if threads > 1:
-            from concurrent.futures import ThreadPoolExecutor  # with logging, 0.7 MiB
-
-            self._pool = ThreadPoolExecutor(threads - 1, "chiedge")
+        self._crew = Crew()
         self._frames = np.zeros(1, tables.FRAME)
         self._arena = self._pixels = np.empty(0, np.uint8)
         self.size: tuple[int, int] | None = None
@@ -130,14 +127,13 @@ class Engine:
 
     def _build_pyramid(self) -> None:
         scales, build = self.plan.scales, functools.partial(self._bound["build"], self._pixels)
-        first, parts = 0, min(self._threads, scales.width * scales.height // WORTH_A_THREAD)
+        first, parts = 0, min(self._threads, scales.width * scales.height // HEAD_START - 1)
         if parts > 1:
-            first = BANDED_IMAGES
-            band = math.ceil(scales.height / parts / 2**first) * 2**first
-            self._share(
-                lambda _, top: build(0, BANDED_IMAGES, top, top + band),
-                range(0, scales.height, band),
-            )
+            first, step = BANDED_IMAGES, 2**BANDED_IMAGES
+            band = (scales.height - HEAD_START // scales.width) // (parts * step) * step
+            cuts = [(scales.height - band * i) // step * step for i in range(parts - 1, 0, -1)]
+            bands = list(itertools.pairwise([0, *cuts, scales.height]))
+            self._share(lambda _, rows: build(0, BANDED_IMAGES, *rows), bands)
         build(first, len(scales.mips), 0, scales.height)
 
     @property
@@ -158,13 +154,8 @@ class Engine:
         def drain(worker: Worker) -> int:
             return sum(work(worker, job) for job in queue)
 
-        others = [self._pool.submit(drain, worker) for worker in self.workers[1 : len(jobs)]]
-        try:
-            return drain(self.workers[0]) + sum(other.result() for other in others)
-        except BaseException:
-            for other in others:
-                other.exception()  # nothing may still write to the arena when the next frame comes
-            raise
+        own, *others = (functools.partial(drain, each) for each in self.workers[: len(jobs) or 1])
+        return self._crew.run(own, others) if others else own()
 
     def propose(self, areas: tables.I64 | None = None) -> Candidates:
         """Scan the frame, or only the windows centred in the (k, 4) xyxy `areas`.
@@ -210,7 +201,8 @@ class Engine:
     ) -> tables.F32:
         """The (n, 5) outputs of `score(label, descriptors, out)` for all candidates."""
         outputs = self._shared["second stage"][: 5 * len(candidates.scores)].reshape(-1, 5)
-        batch = max(1, min(self.plan.batch, -(-len(outputs) // self._threads)))
+        # The caller's thread starts first, so it takes a little more than its share.
+        batch = min(self.plan.batch, -(-len(outputs) // self._threads) + 1)
         starts = candidates.starts
 
         def work(worker: Worker, job: tuple[int, int]) -> int:

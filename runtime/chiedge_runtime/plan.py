@@ -18,7 +18,7 @@ from chiedge_runtime.scales import Scales, pyramid_bytes
 # (width and height of a region in pixels of its octave, boxes in a batch), fastest first.
 # Larger regions would fall out of the cache.
 CUTS = ((768, 768, 32), (768, 384, 32), (512, 256, 16), (256, 128, 8), (128, 64, 4), (64, 32, 1))
-SMALL_BATCH = 16  # where a batch would outweigh the model, a larger one saves too little time
+SMALL_BATCH = 16  # for one thread, where a larger one would take more memory than the model
 MOST_PEAKS, SHARED_WIDTH = 8192, 200
 
 
@@ -144,7 +144,7 @@ def _plan(
     batch: int,
 ) -> Plan:
     regions = list(_regions(scales, threads, widest, tallest))
-    if footprint.per_box * batch > sum(footprint.fixed.values()):
+    if threads == 1 and footprint.per_box * batch > sum(footprint.fixed.values()):
         batch = min(batch, SMALL_BATCH)
     # An object raises about ten peaks, and a frame with more tiles has room for more objects.
     tiles = scales.width * scales.height * float(np.sum(scales.cells**-2))

@@ -8,7 +8,7 @@ from tests.runtime import twins
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("size", [(1, 1), (33, 2), (97, 70), (128, 64), (41, 113)])
 def test_the_pyramid_is_the_grey_frame_halved_again_and_again(size, threads, monkeypatch):
-    monkeypatch.setattr("chiedge_runtime.engine.WORTH_A_THREAD", 1000)
+    monkeypatch.setattr("chiedge_runtime.engine.HEAD_START", 1000)
     engine, image = Engine(*twins.random_model(), threads=threads), twins.scene(*size)
     engine.load(image)
     expected, pyramid = twins.grey(image), engine.workers[0].buffers["pyramid"]

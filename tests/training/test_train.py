@@ -15,6 +15,7 @@ from chiedge_runtime.images import read_image
 from chiedge_training.data import load_dataset
 from chiedge_training.demo import write_demo_set
 from chiedge_training.run_folder import Run
+from chiedge_training.settings import PRESETS, preset_for
 from tests.stored import EXPECTED_OF_RUN, FADING_EXPECTED, FADING_MODEL, FADING_RUN, PHOTO, RUN
 
 TINY = ["--classes", "warning", "--set", "positives=60", "--set", "negatives=150"]
@@ -182,6 +183,11 @@ def test_the_stored_model_and_run_with_soft_suppression_give_their_detections():
         found = Detector(model).detect(read_image(PHOTO), 0.05)
         rows = np.c_[found.xyxy / 1000, found.confidence]
         assert np.allclose(rows, FADING_EXPECTED[name], atol=0.001)
+
+
+def test_fast_has_coarser_patches_for_a_small_set_only():
+    cells = [preset_for(name, images).descriptor.cell for name in PRESETS for images in (499, 500)]
+    assert cells == [4, 5, 8, 8, 8, 8]
 
 
 def test_a_damaged_or_absent_run_is_one_line(cli, tmp_path):

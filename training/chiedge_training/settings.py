@@ -14,6 +14,7 @@ from chiedge_runtime.manifest import MAX_VIEWS, Descriptor, Fade, Share
 
 Count = Annotated[int, Within(16, 100_000)]
 Rounds = Annotated[int, Within(0, 10)]
+SMALL_SET = 500  # images: see `preset_for`
 MOST_GROWN = 288  # pixels: see `Settings.bags_for`
 OVERHEAD = 0.7  # the classifier's fixed costs, in shares of the time that one class allows it
 
@@ -136,3 +137,8 @@ PAPER = dataclasses.replace(
     generations=6,
 )
 PRESETS = {"fast": FAST, "accurate": ACCURATE, "paper": PAPER}
+
+
+def preset_for(name: str, images: int) -> Settings:
+    """From few images, `fast` learns as much with coarser patches, which take less time."""
+    return FAST.changed(["cell=4"]) if name == "fast" and images < SMALL_SET else PRESETS[name]

@@ -46,14 +46,15 @@ def command(
     from chiedge.summaries import training_summary
     from chiedge_training.data import load_dataset, summarise_problems
     from chiedge_training.parallel import workers
-    from chiedge_training.settings import PRESETS
+    from chiedge_training.settings import PRESETS, preset_for
     from chiedge_training.train import train
     from chiedge_training.views import choose_layout
 
     flags = {"seed": seed, "mirror": not no_mirror, "context": context}
-    own = (f"{name}={value}" for name, value in flags.items() if value is not None)
-    settings = PRESETS[preset].changed([*own, *changes])
+    own = [f"{name}={value}" for name, value in flags.items() if value is not None]
+    PRESETS[preset].changed([*own, *changes])  # a mistake shows before a large set is read
     dataset = load_dataset(data, split)
+    settings = preset_for(preset, len(dataset.samples)).changed([*own, *changes])
     for line in summarise_problems(dataset.problems):
         click.echo(line, err=True)
     layout = choose_layout(dataset, settings, classes)
