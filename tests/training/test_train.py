@@ -12,10 +12,13 @@ import pytest
 
 from chiedge import Detector
 from chiedge_runtime.images import read_image
+from chiedge_runtime.manifest import Descriptor, Manifest, ObjectClass, View
 from chiedge_training.data import load_dataset
 from chiedge_training.demo import write_demo_set
 from chiedge_training.run_folder import Run
 from chiedge_training.settings import PRESETS, preset_for
+from chiedge_training.train import with_room_for_crowds
+from chiedge_training.windows import WINDOW
 from tests.stored import EXPECTED_OF_RUN, FADING_EXPECTED, FADING_MODEL, FADING_RUN, PHOTO, RUN
 
 TINY = ["--classes", "warning", "--set", "positives=60", "--set", "negatives=150"]
@@ -188,6 +191,16 @@ def test_the_stored_model_and_run_with_soft_suppression_give_their_detections():
 def test_fast_has_coarser_patches_for_a_small_set_only():
     cells = [preset_for(name, images).descriptor.cell for name in PRESETS for images in (499, 500)]
     assert cells == [4, 5, 8, 8, 8, 8]
+
+
+@pytest.mark.parametrize(("objects", "sure"), [(-0.8, -1), (0.9, 0.5)])
+def test_clutter_counts_as_a_crowd_only_where_objects_score_as_low(objects, sure):
+    each = ObjectClass("a", (View(4, 4, 0),), 8, 8, 10, 40, candidates=3)
+    windows = np.zeros((20, 3), WINDOW)
+    windows["image"], windows["rank"] = np.indices(windows.shape)
+    windows["filter"], windows["overlap"] = (objects, -0.9, -1), (0.8, 0.6, 0)
+    manifest = with_room_for_crowds(Manifest((each,), Descriptor(), 99), [windows.ravel()])
+    assert manifest.classes[0].sure == sure
 
 
 def test_a_damaged_or_absent_run_is_one_line(cli, tmp_path):

@@ -8,11 +8,12 @@ import numpy as np
 
 from chiedge_calibration.average_precision import curves
 from chiedge_calibration.combination import TASKS, Evidence, fit_combination
+from chiedge_calibration.matching import MATCH
 from chiedge_calibration.tuning import Scored, calibrate
 from chiedge_runtime.classifier.combination import Task
 from chiedge_runtime.classifier.manifest import ClassifierManifest
 from chiedge_runtime.detections import Detections
-from chiedge_runtime.manifest import Manifest, with_fields
+from chiedge_runtime.manifest import LEEWAY, Manifest, with_fields
 from chiedge_training import photos
 from chiedge_training.candidates import find_windows
 from chiedge_training.classifier.train import train_classifier
@@ -97,7 +98,7 @@ def _train_detector(
         [shot.sample for shot in held_back],
         fewer_candidates=settings.fewer_candidates,
     )
-    manifest = _with_room_for_crowds(manifest, windows)
+    manifest = with_room_for_crowds(manifest, windows)
     return TrainedDetector(manifest, filters[-1], [each.svm for each in trained]), found
 
 
@@ -110,12 +111,21 @@ def _scored(trained: Sequence[Trained], images: Sequence[int]) -> Scored:
     return Scored.join(parts)
 
 
-def _with_room_for_crowds(manifest: Manifest, windows: Sequence[Windows]) -> Manifest:
-    """Let a frame have more candidates where it is busier than nine training images in ten."""
+def with_room_for_crowds(manifest: Manifest, windows: Sequence[Windows]) -> Manifest:
+    """Let a frame have more candidates where it is busier than nine training images in ten.
+
+    Those must also score nearly as unseen objects do. After training on plain scenes, any clutter
+    would otherwise count as a crowd.
+    """
     sure = []
     for each, own in zip(manifest.classes, windows, strict=True):
         last = own["filter"][own["rank"] == each.candidates - 1]
-        sure.append(round(float(np.quantile(last, 0.9)), 3) if len(last) else 0.0)
+        least = float(np.quantile(last, 0.9)) if len(last) else 0.0
+        hits = own[(own["rank"] >= 0) & (own["overlap"] >= MATCH) & (own["fold"] < TRIAL)]
+        best = np.unique(hits[["image", "copy", "object"]], return_index=True)[1]
+        if len(best):
+            least = max(least, float(np.quantile(hits["filter"][best], 0.05)) - LEEWAY)
+        sure.append(round(least, 3))
     return with_fields(manifest, sure=sure)
 
 
