@@ -54,7 +54,7 @@ def suppress_boxes(
     rows: I32,
     out: F32,
 ) -> int:
-    """Greedy, soft suppression of xyxy `boxes` (Bodla et al. 2017). Returns how many stay.
+    """Greedy, soft suppression of xyxy `boxes`. Returns how many stay.
 
     `limits` holds each class's `overlap`, `nesting` and `fade`, and boxes of different classes may
     overlap by `between_classes`. `rows` receives the rows that stay, best first. `out` receives
