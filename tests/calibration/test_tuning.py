@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from chiedge_calibration.average_precision import curves
-from chiedge_calibration.tuning import PER_OBJECT, Scored, calibrate
+from chiedge_calibration.tuning import Scored, calibrate
 from chiedge_runtime.manifest import Descriptor, Manifest, ObjectClass, View
 from chiedge_training.data import Sample
 
@@ -28,7 +28,7 @@ def test_the_bar_passes_a_crowd_and_spares_the_frames_that_are_empty():
     )
     [each] = manifest.classes
     assert curves(found, frames, 1)[0].ap() == 1
-    assert np.mean(scored.filtered > each.bar) == pytest.approx(PER_OBJECT / MOST, abs=0.01)
+    assert np.mean(scored.filtered > each.bar) == pytest.approx(0.31, abs=0.005)
 
 
 def test_soft_suppression_keeps_neighbours_that_hard_suppression_loses():
