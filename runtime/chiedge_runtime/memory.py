@@ -78,14 +78,19 @@ class MemoryPlan:
 
     @cached_property
     def offsets(self) -> list[int]:
-        """Buffers that last the whole frame come first; the two phases share what follows."""
-        sizes = [-(-buffer.nbytes // ALIGNMENT) * ALIGNMENT for buffer in self.buffers]
-        shared = sum(s for s, b in zip(sizes, self.buffers, strict=True) if b.lifetime == "frame")
-        ends, offsets = {"frame": 0, "scan": shared, "score": shared}, []
-        for size, buffer in zip(sizes, self.buffers, strict=True):
+        """The two phases share the start, and the buffers that last the whole frame follow.
+
+        So those for scoring stay where they are when the frame's size changes.
+        """
+        ends, offsets = {"frame": 0, "scan": 0, "score": 0}, []
+        for buffer in self.buffers:
             offsets.append(ends[buffer.lifetime])
-            ends[buffer.lifetime] += size
-        return offsets
+            ends[buffer.lifetime] += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+        shared = max(ends["scan"], ends["score"])
+        return [
+            at + shared * (buffer.lifetime == "frame")
+            for at, buffer in zip(offsets, self.buffers, strict=True)
+        ]
 
     @cached_property
     def arena_bytes(self) -> int:

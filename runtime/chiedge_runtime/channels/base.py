@@ -60,8 +60,8 @@ class Batch(NamedTuple):
     """The arrays from which a channel's kernel describes a batch of boxes.
 
     Attributes:
-        placement: the arguments `boxes` and `angles`, and the frame's `layouts` and `octaves`. A
-            kernel with a parameter `pixels` is given the frame's.
+        placement: the arguments `boxes` and `angles`, and the frame's `layouts`. A kernel with a
+            parameter `pixels` or `octaves` is given the frame's.
         patches: the grey patches, as `kernels/patches.py` stores them.
         integrals: the channel's `gradients` of each patch; empty if it asked for none.
         output: the arguments `histograms`, `descriptors` and `length`. The first is scratch space

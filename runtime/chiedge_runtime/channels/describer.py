@@ -8,6 +8,7 @@ import numpy as np
 from chiedge_runtime.channels.base import Batch, Channel
 from chiedge_runtime.channels.descriptor import DescriptorLayout
 from chiedge_runtime.channels.gradients import Gradients, gradient_buffers, orientation_votes
+from chiedge_runtime.frame import FramePyramid
 from chiedge_runtime.kernels import BoundKernel, KernelChain, bind, tables
 from chiedge_runtime.kernels.tables import PADDING
 from chiedge_runtime.memory import Arrays, BufferSizes, largest_sizes, with_prefix, without_prefix
@@ -43,23 +44,18 @@ def describer_buffers(batches: Mapping[DescriptorLayout, int]) -> BufferSizes:
 
 
 class Describer:
-    """Describes boxes of the frame that is in the pyramid. It is for one thread.
+    """Describes boxes of frames of any size. It is for one thread.
 
     Attributes:
         descriptors: flat; the last batch's.
     """
 
     def __init__(
-        self,
-        channel_tables: dict[Channel, Arrays],
-        buffers: Arrays,
-        layouts: tables.PixelLayouts,
-        octaves: tables.Octaves,
-        pyramid: tables.U8,
+        self, channel_tables: dict[Channel, Arrays], buffers: Arrays, layouts: tables.PixelLayouts
     ) -> None:
-        self._tables, self._buffers, self._pyramid = channel_tables, buffers, pyramid
+        self._tables, self._buffers = channel_tables, buffers
         boxes = {name: buffers[name] for name in ("boxes", "angles")}
-        self._placement: Arrays = boxes | {"layouts": layouts, "octaves": octaves}
+        self._placement: Arrays = boxes | {"layouts": layouts}
         self._bound: dict[DescriptorLayout, tuple[KernelChain, int]] = {}
         self.descriptors: tables.U8 = buffers["descriptors"]
 
@@ -71,8 +67,6 @@ class Describer:
         shape = {"patches": buffers["patches"], "width": patch.width, "height": patch.height}
         yield bind(
             "patches.resample_patches",
-            octaves=self._placement["octaves"],
-            pyramid=self._pyramid,
             margin=patch.settings.margin * patch.settings.cell,
             **{name: buffers[name] for name in ("boxes", "angles", "taps", "runs")},
             **shape,
@@ -103,12 +97,12 @@ class Describer:
             start += channel_length
 
     def describe(
-        self, pixels: tables.U8, layout: DescriptorLayout, xyxy: tables.F32, angles: tables.F32
+        self, frame: FramePyramid, layout: DescriptorLayout, xyxy: tables.F32, angles: tables.F32
     ) -> tables.U8:
         """The (n, length) descriptors of at most one batch of boxes, until the next call."""
         if not (bound := self._bound.get(layout)):
             bound = self._bound[layout] = KernelChain(self._bind(layout)), layout.length
         (kernels, length), count = bound, len(xyxy)
         self._buffers["boxes"][: 4 * count], self._buffers["angles"][:count] = xyxy.ravel(), angles
-        kernels(count=count, pixels=pixels)
+        kernels(count=count, pixels=frame.pixels, octaves=frame.octaves, pyramid=frame.pyramid)
         return self.descriptors[: count * length].reshape(count, length)

@@ -38,6 +38,7 @@ from chiedge_runtime.proposal.scan import Scanner
 from chiedge_runtime.spans import Span, record
 
 Job = TypeVar("Job")
+Describing = tuple[Describer, dict[tuple[int, int], BoundKernel]]  # as in a `Worker`
 WAKE_UP_PIXELS = 300_000  # go into the pyramid in the time that another thread takes to wake
 MIN_SHARED_BATCH = 6  # fewer boxes are done before another thread has woken
 RECENT_LAYOUTS = 3  # are kept where there is no budget, as for upright and sideways photos
@@ -110,6 +111,7 @@ class Engine:
         self._kernels: dict[str, BoundKernel] = {}
         self._recent: dict[Any, tuple[Plan, list[Worker], Arrays, dict[str, BoundKernel]]] = {}
         self._arena = np.empty(0, np.uint8)
+        self._describing: dict[int, list[Describing]] = {}  # for one size of batch
 
     def prepare(self, width: int, height: int) -> Plan:
         """Lay out the arena for frames of this size. It is replaced only if it does not suit."""
@@ -139,10 +141,17 @@ class Engine:
         return plan
 
     def _bind(self, plan: Plan) -> None:
+        """With many groups, binding their describing costs more than a frame. So it is kept."""
         scales = plan.scales
         buffers = [plan.memory.carve(self._arena, worker) for worker in range(self._threads)]
         self._shared = shared = buffers[0]
         frame = {"layouts": self._layouts, "octaves": scales.octaves, "pyramid": shared["pyramid"]}
+        if not (describing := self._describing.get(plan.batch)):
+            describing = [
+                (Describer(self._tables, without_prefix("patch", arrays), self._layouts), {})
+                for arrays in buffers
+            ]
+            self._describing = {plan.batch: describing}
         self.workers = [
             Worker(
                 Scanner(
@@ -154,12 +163,12 @@ class Engine:
                     heaps,
                     plan.heap_size,
                 ),
-                Describer(self._tables, without_prefix("patch", arrays), **frame),
+                describer,
                 spans=[],
-                refine_kernels={},
+                refine_kernels=refine_kernels,
             )
-            for arrays, heaps in zip(
-                buffers, shared["heaps"].reshape(self._threads, -1), strict=True
+            for arrays, heaps, (describer, refine_kernels) in zip(
+                buffers, shared["heaps"].reshape(self._threads, -1), describing, strict=True
             )
         ]
         self._kernels = {
@@ -302,7 +311,7 @@ class Engine:
 
     def move(self, boxes: Candidates | Objects, stage: int) -> tables.F32:
         """Apply each group's refiner of that stage, in place. Returns its scores."""
-        scores, batch = np.empty(len(boxes), np.float32), self.plan.batch
+        scores, batch, frame = np.empty(len(boxes), np.float32), self.plan.batch, self.frame
 
         def work(worker: Worker, job: tuple[int, slice]) -> int:
             (group, rows), start = job, time.perf_counter()
@@ -310,7 +319,7 @@ class Engine:
             if not (kernel := worker.refine_kernels.get((group, stage))):
                 kernel = worker.refine_kernels[group, stage] = refiner.bind(describer.descriptors)
             xyxy, angles = boxes.xyxy[rows], boxes.angle[rows]
-            describer.describe(self._pixels, refiner.layout, xyxy, angles)
+            describer.describe(frame, refiner.layout, xyxy, angles)
             kernel(boxes=xyxy.ravel(), angles=angles, scores=scores[rows])
             record(worker.spans, ("refine", start, time.perf_counter()))
             return 0
@@ -333,15 +342,12 @@ class Engine:
 
     def rescore(self, candidates: Candidates, scorers: Sequence[Predictor]) -> tables.F32:
         """Each candidate's outputs from its group's scorer, padded with zeros to the most."""
-        outputs = np.zeros((len(candidates), self._scorer_outputs), np.float32)
+        outputs, frame = np.zeros((len(candidates), self._scorer_outputs), np.float32), self.frame
 
         def work(worker: Worker, job: tuple[int, slice]) -> int:
             (group, rows), start = job, time.perf_counter()
             descriptors = worker.describer.describe(
-                self._pixels,
-                self._scorer_layouts[group],
-                candidates.xyxy[rows],
-                candidates.angle[rows],
+                frame, self._scorer_layouts[group], candidates.xyxy[rows], candidates.angle[rows]
             )
             described = time.perf_counter()
             scores = scorers[group].predict(descriptors)
@@ -363,7 +369,7 @@ class Engine:
         describer, batch = self.workers[0].describer, self.plan.batches[layout]
         for first in range(0, len(xyxy), batch):
             rows = slice(first, first + batch)
-            yield describer.describe(self._pixels, layout, xyxy[rows], angles[rows])
+            yield describer.describe(self.frame, layout, xyxy[rows], angles[rows])
 
     def describe(self, layout: DescriptorLayout, xyxy: Any, angles: Any = 0) -> tables.U8:
         """(n, length), in a new array."""

@@ -1,5 +1,6 @@
 """How a frame is cut into regions and batches, and the memory that this takes."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,14 @@ from chiedge_runtime.channels.describer import describer_buffers
 from chiedge_runtime.channels.descriptor import DescriptorLayout
 from chiedge_runtime.frame import pyramid_bytes
 from chiedge_runtime.kernels import tables
-from chiedge_runtime.memory import Footprint, MemoryPlan, buffers_of, over_budget, with_prefix
+from chiedge_runtime.memory import (
+    BufferSizes,
+    Footprint,
+    MemoryPlan,
+    buffers_of,
+    over_budget,
+    with_prefix,
+)
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_runtime.proposal.regions import RegionGrid, cut_frame
 from chiedge_runtime.proposal.scales import Scales
@@ -71,9 +79,15 @@ def make_plan(
     raise over_budget(scales.width, scales.height, min(needs))
 
 
-def _batch_size(manifest: Manifest, layout: DescriptorLayout, batch: int) -> int:
-    """The stages that see every candidate need whole batches, even of a later stage's layout."""
-    return batch if layout in manifest.candidate_layouts else min(batch, LATE_BATCH)
+@functools.lru_cache(16)
+def _describing(manifest: Manifest, batch: int) -> tuple[dict[DescriptorLayout, int], BufferSizes]:
+    """Each layout's boxes in a batch, and a worker's buffers for them.
+
+    The stages that see every candidate need whole batches, even of a later stage's layout.
+    """
+    batches = dict.fromkeys(manifest.layouts, min(batch, LATE_BATCH))
+    batches |= dict.fromkeys(manifest.candidate_layouts, batch)
+    return batches, with_prefix("patch", describer_buffers(batches))
 
 
 def _capacities(manifest: Manifest, scales: Scales) -> tuple[int, int]:
@@ -112,11 +126,10 @@ def _plan(
         "frame",
     )
     scan = scanner_buffers(scales, regions)
-    batches = {layout: _batch_size(manifest, layout, batch) for layout in manifest.layouts}
-    describe = describer_buffers(batches)
+    batches, describe = _describing(manifest, batch)
     for worker in range(threads):
         buffers += buffers_of(with_prefix("scan", scan), "scan", worker)
-        buffers += buffers_of(with_prefix("patch", describe), "score", worker)
+        buffers += buffers_of(describe, "score", worker)
     held = {**footprint.fixed, "scorer batches": footprint.per_box * batch * threads}
     held["threads and heap"] = HEAP_BYTES + THREAD_BYTES * threads
     held["detections"] = _candidate_bytes(manifest, batch) * candidates
