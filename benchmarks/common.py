@@ -77,15 +77,19 @@ def measured(*arguments: Any) -> dict[str, float]:
 def built(folder: Path, data: Path, *options: Any, export: bool = True) -> dict[str, Any]:
     """Train into `folder`/run and export `folder`/model.chiedge, unless this code already has."""
     export_code = digest_of(sorted(Path(chiedge_export.__path__[0]).rglob("*.py")))
-    record, key = folder / "cost.json", fingerprint([], data.name, options, export and export_code)
-    if record.exists() and (cost := json.loads(record.read_text()))["key"] == key:
-        return dict(cost)
-    record.unlink(missing_ok=True)
-    cost = {"key": key, "train": measured("train", data, "-o", folder / "run", "--fresh", *options)}
+    key, run = fingerprint([], data.name, options), folder / "run"
+    steps = {"train": (key, [data, "-o", run, "--fresh", *options])}
     if export:
-        cost["export"] = measured("export", folder / "run", "-o", folder / "model.chiedge")
-    record.write_text(json.dumps(cost))
-    return dict(cost)
+        steps["export"] = f"{key} {export_code}", [run, "-o", folder / "model.chiedge"]
+    cost = {}
+    for step, (step_key, arguments) in steps.items():
+        record = folder / f"{step}.json"
+        if not record.exists() or json.loads(record.read_text())["key"] != step_key:
+            record.unlink(missing_ok=True)
+            (folder / "export.json").unlink(missing_ok=True)
+            record.write_text(json.dumps({"key": step_key, "cost": measured(step, *arguments)}))
+        cost[step] = json.loads(record.read_text())["cost"]
+    return cost
 
 
 def frame_milliseconds(
