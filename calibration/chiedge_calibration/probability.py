@@ -21,7 +21,7 @@ class Prior(NamedTuple):
 # By the names of the fields of `ClassGroup`.
 WEIGHT_PRIORS = {
     "slope": Prior(mean=4, deviation=2, minimum=0.5),
-    "filter_weight": Prior(mean=0, deviation=0.5, minimum=0),
+    "filter_weight": Prior(mean=1.7, deviation=0.6, minimum=0),
     "refiner_weight": Prior(mean=0.5, deviation=0.3, minimum=0),
     "size_weight": Prior(mean=2, deviation=3, minimum=0),
 }
@@ -71,7 +71,12 @@ def fit_class_slopes(scores: Sequence[Floats], right: NDArray[np.integer]) -> li
 
 
 def fit_probability(
-    features: Floats, view: NDArray[np.integer], views: int, right: NDArray[np.bool_]
+    features: Floats,
+    view: NDArray[np.integer],
+    views: int,
+    right: NDArray[np.bool_],
+    *,
+    filter_counts: bool = True,
 ) -> tuple[Floats, Floats]:
     """A detection's weight for each column of `features`, and each view's offset.
 
@@ -82,5 +87,8 @@ def fit_probability(
     features = np.r_[features, np.tile(TYPICAL_NEGATIVE, (added, 1))]
     view, right = np.r_[view, np.arange(added) % views], np.r_[right, np.zeros(added, bool)]
     priors = [*WEIGHT_PRIORS.values(), *[VIEW_OFFSET_PRIOR] * views]
+    if not filter_counts:
+        column = list(WEIGHT_PRIORS).index("filter_weight")
+        features[:, column], priors[column] = 0, priors[column]._replace(mean=0)
     best = fit_logistic(np.c_[features, np.eye(views)[view]], right, priors)
     return best[: len(WEIGHT_PRIORS)], best[len(WEIGHT_PRIORS) : -1] + best[-1]

@@ -15,7 +15,7 @@ from chiedge_runtime.kernels.tables import F32, I32, SCORER_OUTPUTS
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_runtime.postprocess.classes import ClassAssigner
 from chiedge_runtime.postprocess.decode import Objects, Postprocessor
-from chiedge_runtime.proposal.candidates import Candidates, is_chosen
+from chiedge_runtime.proposal.candidates import Candidates, reaches_scorer
 
 MIN_AP_GAIN = 0.003  # a smaller difference in AP counts as none
 # Probabilities are fitted only to detections that soft NMS left this share of their confidence.
@@ -101,8 +101,7 @@ def _by_group(manifest: Manifest, images: Sequence[LabelledImage]) -> list[_Grou
 def _chosen(manifest: Manifest, scored: ScoredCandidates) -> ScoredCandidates:
     chosen = np.zeros(len(scored), bool)
     for index, group in enumerate(manifest.groups):
-        rows = (scored.group == index) & (scored.refiner_score >= group.min_refiner_score)
-        chosen[rows] = is_chosen(group, scored.rank[rows], scored.filter_score[rows])
+        chosen |= (scored.group == index) & reaches_scorer(group, scored, scored.rank)
     return scored[chosen]
 
 
@@ -180,17 +179,18 @@ def _with_probabilities(
     before_nms, size_penalty = kept.decode(Postprocessor(manifest), images)
     counted = Detections.join(detections).confidence >= MIN_CONFIDENCE_KEPT * before_nms.confidence
     counted &= outcome != IGNORED
-    # A box that the refiners have placed owes nothing more to the filter or to its view.
-    from_scan = not manifest.refine_stages
-    features = np.c_[
-        kept.outputs[:, 0], kept.filter_score * from_scan, kept.refiner_score, -size_penalty
-    ]
+    from_scan = not manifest.refine_stages  # a box that refiners placed owes nothing to its view
+    features = np.c_[kept.outputs[:, 0], kept.filter_score, kept.refiner_score, -size_penalty]
     groups, first_view = [], 0
     for index, group in enumerate(manifest.groups):
         rows, view_count = (kept.group == index) & counted, len(group.views) if from_scan else 1
         view_index = (kept.window["view"][rows] - first_view) % view_count
         weights, offsets = fit_probability(
-            features[rows], view_index, view_count, outcome[rows] >= 0
+            features[rows],
+            view_index,
+            view_count,
+            outcome[rows] >= 0,
+            filter_counts=manifest.filter_counts(index),
         )
         views = tuple(
             view.replace(offset=round(float(offsets[place % view_count]), 4))

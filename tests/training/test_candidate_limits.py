@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from chiedge_runtime.model.manifest import NO_MIN_SCORE, ClassGroup, View
-from chiedge_runtime.proposal.candidates import Candidates, is_chosen
-from chiedge_training.candidate_limits import with_limits
-from chiedge_training.scorer.candidates import LabelledCandidates
+from chiedge_runtime.proposal.candidates import Candidates, reaches_scorer
+from chiedge_training.candidate_limits import with_limits, within_budget
+from chiedge_training.scorer.candidates import CANDIDATES_PER_OBJECT, LabelledCandidates
 
 GROUP = ClassGroup((View(4, 4, 5, 5),), 8, 8, 10, 40, candidates=8, soft_nms_decay=0)
 IMAGES, PEAKS = 200, 48
@@ -31,8 +31,7 @@ def held_back(objects, object_score, clutter_score):
 
 
 def passing(group, candidates):
-    chosen = is_chosen(group, candidates.rank, candidates.filter_score)
-    return chosen & (candidates.refiner_score >= group.min_refiner_score)
+    return reaches_scorer(group, candidates, candidates.rank)
 
 
 def test_the_limits_pass_a_crowd_and_spare_the_frames_that_are_empty():
@@ -59,3 +58,13 @@ def test_without_fewer_candidates_no_score_is_too_low():
     candidates = held_back([1] * IMAGES, object_score=1, clutter_score=-1)
     group = with_limits(GROUP, candidates, refined=True, fewer_candidates=False)
     assert group.min_filter_score == group.min_refiner_score == NO_MIN_SCORE
+
+
+@pytest.mark.parametrize("share", [1, 3])
+def test_a_budget_is_used_but_not_exceeded_and_costs_no_object_that_stands_out(share):
+    candidates = held_back(np.arange(IMAGES) % 20 == 0, object_score=0, clutter_score=-0.8)
+    group = with_limits(GROUP, candidates, refined=True, fewer_candidates=False)
+    passed = passing(within_budget(group, candidates, share, usual=6), candidates)
+    allowed = share * IMAGES + CANDIDATES_PER_OBJECT * np.sum(candidates.iou > 0)
+    assert 0.7 * allowed < passed.sum() <= allowed
+    assert passed[candidates.iou > 0].all()

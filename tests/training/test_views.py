@@ -19,7 +19,7 @@ def test_objects_a_little_too_small_for_an_octave_are_still_scanned_in_it(size, 
     manifest, _ = twins.random_model()
     view = manifest.groups[0].views[0].replace(rows=CELLS + 1, box_height=CELLS)
     manifest = manifest.with_group_fields(views=[(view,)] * 2, min_size=[size] * 2)
-    manifest = views.with_scales(manifest, [size] * 2)
+    manifest = views.with_scales(manifest, [size] * 2, 2.0)
     assert [group.min_size for group in manifest.groups] == [min_size] * 2
     levels = Engine(manifest, blank_weights(manifest)).prepare(400, 400).scales.levels
     assert levels["octave"].min() == octave

@@ -29,17 +29,20 @@ VERY_ALIKE, SOMEWHAT_ALIKE, MAX_SIZE_RATIO, MAX_ASPECT_RATIO = 0.8, 0.4, 1.8, 1.
 # A class stays alone if its mean explains less of its boxes' shapes, as for animals or furniture.
 # Such means are much alike whatever the objects are. Few boxes cannot show that.
 MIN_EXPLAINED_SHARE, MIN_BOXES_TO_JUDGE = 0.15, 20
+MIN_VARIED_CLASSES = 3  # of a varied set
 
 
 class Appearance(NamedTuple):
     """Attributes:
     rotations: for each class.
     groups: the class ids in each.
+    varied: whether several classes, and at least half of all, vary in shape.
     """
 
     light: Light
     rotations: list[Rotation]
     groups: list[list[int]]
+    varied: bool
 
 
 def _look(samples: Sequence[AugmentedSample], manifest: Manifest) -> list[Any]:
@@ -86,6 +89,18 @@ def _rotation(
     return "labelled" if aligns else "none"
 
 
+def _varies(shapes: Floats) -> bool:
+    """Whether a class's mean explains little of its boxes. Two halves' noise cancels."""
+    if len(shapes) < MIN_BOXES_TO_JUDGE:
+        return False
+    explained = shapes[::2].mean(0) @ shapes[1::2].mean(0)
+    return bool(explained < MIN_EXPLAINED_SHARE * np.square(shapes).sum(1).mean())
+
+
+def is_varied_set(shapes: Sequence[Floats]) -> bool:
+    return sum(map(_varies, shapes)) >= max(MIN_VARIED_CLASSES, len(shapes) / 2)
+
+
 def _groups(
     shapes: Sequence[Floats],
     log_aspects: Floats,
@@ -105,13 +120,7 @@ def _groups(
     )
     similarity = products / np.outer(norms, norms)
     unlike = np.abs(log_aspects[:, None] - log_aspects) > np.log(MAX_ASPECT_RATIO)
-    varied = np.array(
-        [
-            len(rows) >= MIN_BOXES_TO_JUDGE
-            and explained < MIN_EXPLAINED_SHARE * np.square(rows).sum(1).mean()
-            for rows, explained in zip(shapes, np.diag(products), strict=True)
-        ]
-    )
+    varied = np.array(list(map(_varies, shapes)))
     unlike |= varied[:, None] | varied
     similarity[unlike | np.not_equal.outer(rotations, rotations)] = -np.inf
     groups = [[class_id] for class_id in range(len(shapes))]
@@ -180,7 +189,7 @@ def survey_appearance(
             np.quantile(levels[:, 1], 1 - USUAL_LIGHT),
         )
         light = Light(int(black), int(white), corrected=True)
-    return Appearance(light, rotations, groups)
+    return Appearance(light, rotations, groups, is_varied_set(shapes))
 
 
 def without_unused_angles(sample: Sample, rotations: Sequence[Rotation]) -> Sample:

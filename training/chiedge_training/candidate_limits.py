@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from chiedge_runtime.model.manifest import NO_MIN_SCORE, ClassGroup, Manifest
+from chiedge_runtime.proposal.candidates import is_chosen
 from chiedge_training.augmentation import AugmentedSample
 from chiedge_training.folds import FIRST_TRIAL_FOLD
-from chiedge_training.scorer.candidates import LabelledCandidates, best_hits
+from chiedge_training.scorer.candidates import CANDIDATES_PER_OBJECT, LabelledCandidates, best_hits
+from chiedge_training.targets import objects_by_group
 
-MAX_CANDIDATES, CANDIDATES_PER_OBJECT = 1000, 4
+MAX_CANDIDATES = 1000
 SEARCH_MIN_SCORE = -1.2  # of the filter, while training looks for examples
 LOST_SHARE, SAFETY = (
     0.02,
@@ -19,6 +21,7 @@ LOST_SHARE, SAFETY = (
 # Where objects score far higher than these, a limit nearer to them would save little and lose some.
 MAX_FILTER_LIMIT, MAX_REFINER_LIMIT = -0.65, -0.45
 BUSY_QUANTILE = 0.9
+BUDGET_SCORES = np.arange(-2, 0.01, 0.02).round(2).tolist()  # the thresholds that are tried
 CANDIDATES_PER_MEGAPIXEL = 200  # more in training, for each, since a large frame has more clutter
 FOUND_SHARE = 0.98  # of the objects that any candidate finds, which the usual number must find
 
@@ -27,14 +30,7 @@ def for_training(
     manifest: Manifest, samples: Sequence[AugmentedSample], fewer_candidates: bool
 ) -> Manifest:
     """With room for background beside all the objects of the most crowded image."""
-    group_of = np.array([entry.group for entry in manifest.classes])
-    crowds = np.max(
-        [
-            np.bincount(group_of[truth.class_id[truth.wanted]], minlength=len(manifest.groups))
-            for truth in (copy.sample.truth for copy in samples)
-        ],
-        0,
-    )
+    crowds = np.max([objects_by_group(copy.sample.truth, manifest) for copy in samples], 0)
     for_clutter = int(CANDIDATES_PER_MEGAPIXEL * max(manifest.frame_size**2 / 1e6 - 0.3, 0))
     counts = [
         min(group.candidates + for_clutter + CANDIDATES_PER_OBJECT * int(crowd), MAX_CANDIDATES)
@@ -88,3 +84,25 @@ def with_limits(
         min(_lowest(hits.refiner_score, -1.3), MAX_REFINER_LIMIT) if refined else NO_MIN_SCORE
     )
     return group.replace(min_filter_score=as_objects, min_refiner_score=min_refiner_score)
+
+
+def within_budget(
+    group: ClassGroup, candidates: LabelledCandidates, share: float, usual: int
+) -> ClassGroup:
+    """With the lowest filter threshold at which unseen images keep to the group's `share`.
+
+    That is their mean number of candidates, beyond a few for each object that has one. An image
+    gets more than the `usual` number only where they score as a crowd does.
+    """
+    unseen = candidates[(candidates.fold < FIRST_TRIAL_FOLD) & (candidates.rank >= 0)]
+    frames = len(np.unique(np.c_[unseen.image, unseen.copy], axis=0))
+    allowed = share * frames + CANDIDATES_PER_OBJECT * len(best_hits(candidates))
+    options = [
+        group.replace(candidates=usual, min_filter_score=score)
+        for score in [group.min_filter_score, *BUDGET_SCORES]
+        if score >= group.min_filter_score
+    ]
+    counts = (is_chosen(option, unseen.rank, unseen.filter_score).sum() for option in options)
+    return next(
+        (o for o, count in zip(options, counts, strict=True) if count <= allowed), options[-1]
+    )

@@ -131,6 +131,7 @@ def _class_group(
         max_size=round(largest, 1),
         candidates=settings.candidates.count,
         soft_nms_decay=decay,
+        size_prior=settings.filter.size_prior,
         usual_sizes=tuple(np.quantile(sizes, USUAL_SIZE_QUANTILES).clip(1).round(1).tolist()),
     )
     return group.replace(max_iou=SOFT_NMS_MAX_IOU) if decay else group
@@ -177,7 +178,7 @@ def lay_out(
     )
     scaled = sides.max(1) / min_size_factor(zoom)
     small_sizes = [np.quantile(scaled[rows], MAX_LEFT_SHARE) for rows in members]
-    manifest = with_scales(manifest, small_sizes).validated()
+    manifest = with_scales(manifest, small_sizes, settings.layout.scan_cell).validated()
     if settings.candidates.fewer_candidates and finest_windows(manifest) > COSTLY_WINDOWS:
         levels = min(manifest.scan.levels_per_octave, 2)
         manifest = manifest.replace(scan=manifest.scan.replace(levels_per_octave=levels))

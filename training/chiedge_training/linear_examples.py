@@ -12,6 +12,7 @@ from chiedge_runtime.model.manifest import Manifest
 from chiedge_training.augmentation import AugmentedSample, Stream, render
 from chiedge_training.filter.crops import Cropper
 from chiedge_training.filter.facing import mirrored
+from chiedge_training.filter.scan_windows import ScanWindows
 from chiedge_training.parallel import in_groups, run_tasks
 from chiedge_training.refiner.train import (
     ANGLE_ERROR,
@@ -79,13 +80,16 @@ def first_examples(
     for augmented, pixels, sample in render(samples):
         engine.load(pixels)
         random, cropper = augmented.random(Stream.FILTER_EXAMPLES), Cropper(pixels)
+        upright = ScanWindows(engine) if settings.filter.scanned_examples else cropper
 
         def add(key: Any, features: Any, *more: Any, copy: Any = augmented) -> None:
             gathered[key].append((features, *_origin(copy, len(features)), *more))
 
         for group, entry in enumerate(manifest.groups):
             targets, turned = Targets.of(sample, manifest, group), entry.rotation != "none"
-            for stage in range(manifest.refiner_count):
+            # The first image gives every key an entry, if only an empty one.
+            has_examples = len(targets) > 0 or augmented is samples[0]
+            for stage in range(manifest.refiner_count * has_examples):
                 rows = repeats(targets.class_id, rates * settings.refiner.examples, random)
                 errors = np.array([EDGE_ERROR, ANGLE_ERROR * turned]) * STAGE_DECAY**stage
                 boxes, corrections = jittered(
@@ -106,21 +110,22 @@ def first_examples(
             needed = shape_iou(log_aspects, aspects).max(1).clip(max=GOOD_FIT) - 1e-6
             variants = [
                 jittered(boxes, VARIANT_ERROR * (1 if k else 0.5), 0.08 * turned, random)[0]
-                for k in range(1 if turned else VARIANTS)
+                for k in range((1 if turned else VARIANTS) * has_examples)
             ]
             easy = targets.background(
                 int(easy_rate + random.random()), manifest, group, BACKGROUND_IOU, random
             )
             for index, (owner, view_index, _) in enumerate(filters):
-                if owner == group:
-                    view = views[view_index][1]
-                    fits = (
-                        shape_iou(log_aspects, np.log([view.box_width / view.box_height]))[:, 0]
-                        >= needed
-                    )
-                    crops = cropper.crops(view, np.stack(variants, 1)[fits].reshape(-1, 5))
+                if owner != group:
+                    continue
+                view, source = views[view_index][1], cropper if turned else upright
+                add(("negative", index), source.cut(view, easy[source.reaches(view, easy)]))
+                if has_examples:
+                    own_aspect = np.log([view.box_width / view.box_height])
+                    fits = shape_iou(log_aspects, own_aspect)[:, 0] >= needed
+                    fits &= source.reaches(view, boxes)
+                    crops = source.cut(view, np.stack(variants, 1)[fits].reshape(-1, 5))
                     add(("positive", index), crops.reshape(-1, len(variants), *crops.shape[1:]))
-                    add(("negative", index), cropper.crops(view, easy))
     return _joined(gathered)
 
 

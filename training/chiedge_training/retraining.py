@@ -30,6 +30,7 @@ class Retraining:
 
     Attributes:
         manifest: the last training's layout, at the photos' own size. None for a full training.
+        varied: whether the last training found the set varied.
         folds: each image's fold.
     """
 
@@ -41,6 +42,7 @@ class Retraining:
         self._contents = [content_key(sample) for sample in samples]
         self.cache = Cache(image_keys(samples, self._contents))
         self.manifest: Manifest | None = None
+        self.varied = False
         self.folds = assign_folds(samples, len(layout.class_names), settings.seed, groups)
         self._header: dict[str, Any] = {"folds": {}, "changed": 0, "full": len(samples)}
 
@@ -90,14 +92,15 @@ class Retraining:
         if not cache.unchanged and (0 not in folds or max(folds) < FIRST_TRIAL_FOLD):
             return "too few of the last images are left"
         self.cache, self.manifest, self.folds, self._header = cache, manifest, folds, header
+        self.varied = header["varied"]
         return None
 
-    def save(self, folder: Path, manifest: Manifest) -> None:
+    def save(self, folder: Path, manifest: Manifest, *, varied: bool) -> None:
         """`manifest` is the layout that was trained, at the photos' own size."""
         if not {"trial", "calibrated"} <= self.cache.current.keys():  # resumed past those stages
             (folder / FILE).unlink(missing_ok=True)
             return
-        header = self._header | {"layout": manifest.to_json()}
+        header: dict[str, Any] = self._header | {"layout": manifest.to_json(), "varied": varied}
         header["folds"] |= dict(zip(self._contents, self.folds, strict=True))
         if self.manifest is None and self._layout.manifest:
             unfit = _unfit_shares(manifest, self._layout)

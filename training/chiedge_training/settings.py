@@ -5,6 +5,7 @@ the table in docs/reference.md both read them.
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterable
@@ -18,10 +19,12 @@ from chiedge_runtime.channels.descriptor import Descriptor
 from chiedge_runtime.errors import ChiedgeError
 from chiedge_runtime.model.bags import MIN_IMAGE_SIZE, Bags
 from chiedge_runtime.model.manifest import (
+    MAX_FINEST_CELL,
     MAX_VIEWS,
     CandidateCount,
     RefineStages,
     ScanSettings,
+    SizePrior,
     SoftNmsDecay,
 )
 from chiedge_runtime.schema import Field, Group, Schema, fields_of
@@ -62,6 +65,9 @@ class LayoutSettings(Group, frozen=True):
     min_cell_pixels: Annotated[
         float, _within(0.5, 8, "Pixels that a filter's cell should have, on the smallest objects")
     ] = field(default=2.0, name="least_cell")
+    scan_cell: Annotated[
+        float, _within(2, MAX_FINEST_CELL, "Its least pixels in the resized frame that is scanned")
+    ] = 2.0
     small_share: Annotated[
         float, _within(0, 1, "The share of boxes that may be too small to scan")
     ] = 0.02
@@ -86,6 +92,10 @@ class FilterSettings(Group, frozen=True):
         int, _rounds("How many of those also move each positive to its best-scoring window")
     ] = 2
     mining_images: Annotated[int, _count("Images scanned in each round")] = 100
+    scanned_examples: Annotated[
+        bool, Meta(description="Whether upright examples are windows of the scan, and not crops")
+    ] = False
+    size_prior: SizePrior = 0.0
 
 
 class RefinerSettings(Group, frozen=True):
@@ -125,6 +135,10 @@ class CandidateSettings(Group, frozen=True):
         bool,
         Meta(description="Whether candidates must pass thresholds on the linear stages' scores"),
     ] = True
+    budget: Annotated[
+        int,
+        _within(0, 100_000, "Of false candidates in a mean frame, for all groups; 0 for no limit"),
+    ] = field(default=0, name="candidate_budget")
     scanned_images: Annotated[
         int, _count("The most images searched for the second stage's negatives")
     ] = 2500
@@ -214,6 +228,10 @@ class Settings(Schema, frozen=True):
     correct_light: Annotated[
         bool, Meta(description="Whether dim, hazy and infrared frames are corrected")
     ] = True
+    adapt: Annotated[
+        bool,
+        Meta(description="Whether a [varied set](method.md#varied-sets) has defaults of its own"),
+    ] = True
     descriptor: Descriptor = Descriptor().changed(pyramid_levels=2, foreground_samples=2)
     layout: LayoutSettings = LayoutSettings()
     scan: ScanSettings = ScanSettings()
@@ -244,6 +262,13 @@ class Settings(Schema, frozen=True):
         return bags.replace(
             image_size=size, count_mirror_image=bags.count_mirror_image and self.mirror
         )
+
+    def for_varied_set(self) -> Self:
+        """With a varied set's value for each setting that is still at its default."""
+        changes = VARIED + VARIED_FOR_SPEED * self.candidates.fewer_candidates
+        names = (change.partition("=")[0] for change in changes)
+        at_default = (self.value_of(name) == FAST.value_of(name) for name in names)
+        return self.changed(itertools.compress(changes, at_default))
 
     def value_of(self, name: str) -> Any:
         """The value of the setting that `--set` knows by that name."""
@@ -285,24 +310,33 @@ FAST = Settings()
 ACCURATE = FAST.changed(
     """
     cell=8 margin=1 sift_step=3 pyramid_levels=3
-    share_classes=false sides=true small_share=0.03 filter_tiles=150 filter_margin=1
-    levels_per_octave=4 candidate_overlap=0.65
-    filter_c=0.0015 filter_rounds=5 filter_negatives=7000 mining_images=200
-    candidates=50 fewer_candidates=false
-    negatives=5000 scorer_rounds=2 gamma=1 bof_weight=0.9 colour_weight=0.3
-    fade=0
+    filter_tiles=120
+    fewer_candidates=false
+    positives=2000 negatives=5000 gamma=0.6 bof_weight=0.9 colour_weight=0.3
     context=true image_growth=false image_size=432 image_words=2000 dense_scales=6 dense_factor=1.3
     channels=fisher/*
     """.split()  # noqa: SIM905  (a line for each stage)
 )
-PAPER = ACCURATE.changed(
+# What a varied set changes; and what it also changes with `fewer_candidates`, to save time.
+VARIED = """
+    sides=true small_share=0.1 scan_cell=3.5 filter_margin=1
+    filter_c=0.006 scanned_examples=true size_prior=0.2
+    candidate_budget=240
+    """.split()  # noqa: SIM905
+VARIED_FOR_SPEED = """
+    cell=8 margin=1 tiles=100 pyramid_levels=3 foreground_samples=0
+    stride=2
+    candidates=12 candidate_budget=50
+    gamma=0.6 bof_weight=0.9 colour_weight=0.3
+    """.split()  # noqa: SIM905
+PAPER = ACCURATE.for_varied_set().changed(
     """
-    margin=0 colour_grid=0 texture_tile=0 foreground_samples=0 textons=0
-    sides=false filter_margin=0
-    realign_rounds=0 filter_colour=false correct_light=false rotation=none
-    candidates=200
-    positives=900 negatives=4000 scorer_rounds=0 negative_overlap=0.4 bof_weight=1
-    refine_boxes=false expert_examples=0
+    adapt=false correct_light=false rotation=none
+    colour_grid=0 texture_tile=0 foreground_samples=0
+    share_classes=false filter_tiles=150 filter_colour=false
+    candidates=200 candidate_budget=0
+    positives=1400 negative_overlap=0.4 gamma=1 bof_weight=1
+    refine_boxes=false fade=0 expert_examples=0
     channels=* image_words=4000 dense_scales=10 dense_factor=1.2 generations=6
     """.split()  # noqa: SIM905
 )

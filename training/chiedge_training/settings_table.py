@@ -47,14 +47,27 @@ def _row(setting: Field) -> str:
     )
 
 
+def _varied_table() -> str:
+    """The settings that a varied set changes, in the presets that adapt to one."""
+    presets = {name: preset for name, preset in PRESETS.items() if preset.adapt}
+    varied = [preset.for_varied_set() for preset in presets.values()]
+    rows = [["Setting", *(f"`{name}`" for name in presets)], ["---"] * (1 + len(presets))]
+    for name in FIELDS:
+        values = [preset.value_of(name) for preset in varied]
+        if values != [preset.value_of(name) for preset in presets.values()]:
+            rows.append([f"`{name}`", *map(_cell, values)])
+    return "\n".join(["### In a varied set", "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
 def tables() -> str:
     """Markdown: a heading and a table for each stage."""
     columns = ["Setting", *(f"`{name}`" for name in PRESETS), "Allowed", "Meaning"]
     header = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
-    return "\n\n".join(
+    stages = (
         "\n".join([f"### {title}", "", *header, *map(_row, settings)])
         for title, settings in itertools.groupby(FIELDS.values(), _title)
     )
+    return "\n\n".join([*stages, _varied_table()])
 
 
 def with_current_tables(page: str) -> str:

@@ -26,6 +26,12 @@ def wanted_class_ids(truth: GroundTruth) -> NDArray[np.int32]:
     return truth.class_id[truth.wanted]
 
 
+def objects_by_group(truth: GroundTruth, manifest: Manifest) -> NDArray[np.int64]:
+    """How many objects each group has."""
+    groups = np.array([entry.group for entry in manifest.classes])
+    return np.bincount(groups[wanted_class_ids(truth)], minlength=len(manifest.groups))
+
+
 def as_xywhr(xyxy: Floats, angle: Any) -> Floats:
     result: Floats = np.c_[(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2], angle]
     return result

@@ -1,5 +1,6 @@
 """From a labelled set to a run folder."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -66,18 +67,23 @@ def train(
     retraining.reuse(folder, factor)
     augmented = plan_augmentation(samples, classes, settings, near_copies, folds=retraining.folds)
     originals = [sample for sample in augmented if sample.copy == 0]
-    about: dict[str, Any] = {"settings": settings.to_json(), "images": len(layout.samples)}
+    about: dict[str, Any] = {"images": len(layout.samples)}
     group_sizes = np.bincount(stored["groups"][: len(layout.samples)])
     group_sizes = group_sizes[group_sizes > 1]
     about["near_copies"] = {"images": int(group_sizes.sum()), "groups": len(group_sizes)}
 
     detector, classifier, evidence = None, None, {}
     if layout.manifest:
-        chosen = retraining.manifest
+        chosen, varied = retraining.manifest, retraining.varied
         if chosen is None:
             appearance = survey_appearance(
                 originals, photos.rescaled(layout.manifest, 1 / factor), settings
             )
+            varied = appearance.varied
+        if varied and settings.adapt:
+            settings = settings.for_varied_set()
+            print("the classes vary in shape: using the defaults for a varied set", file=sys.stderr)
+        if chosen is None:
             chosen, _ = lay_out(
                 layout.class_names,
                 layout.samples,
@@ -135,11 +141,12 @@ def train(
 
     fitting = _stored([s for s in originals if s.fold >= FIRST_FINAL_FOLD], paths, classes)
     validation = _stored([s for s in originals if s.fold < FIRST_FINAL_FOLD], paths, classes)
+    about["settings"] = settings.to_json()
     run = Run(detector, classifier, fitting, validation, about, evidence)
     run.write(folder)
     stages.clear()
     if detector and chosen:
-        retraining.save(folder, chosen)
+        retraining.save(folder, chosen, varied=varied)
     return run
 
 

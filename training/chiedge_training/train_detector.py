@@ -8,10 +8,10 @@ import numpy as np
 from chiedge_calibration.tuning import ScoredCandidates, calibrate
 from chiedge_runtime.boxes import Detections
 from chiedge_runtime.memory import Arrays
-from chiedge_runtime.model.manifest import Manifest
+from chiedge_runtime.model.manifest import ClassGroup, Manifest
 from chiedge_runtime.model.weights import weight_shapes
 from chiedge_training.augmentation import AugmentedSample
-from chiedge_training.candidate_limits import for_training, with_limits
+from chiedge_training.candidate_limits import for_training, with_limits, within_budget
 from chiedge_training.folds import FIRST_TRIAL_FOLD
 from chiedge_training.kernel_map.chi2_kernel import Chi2Svm
 from chiedge_training.linear_stages import train_linear_stages
@@ -61,16 +61,17 @@ def train_detector(
         examples = find_examples(samples, search, trial, settings, cache)
         for group in groups:
             candidates, descriptors = examples.pop(0)
-            scorer = train_scorer(candidates, descriptors, manifest, group, settings)
+            entries = list(manifest.groups)
+            entries[group] = _limited(manifest, group, candidates, settings)
+            limits = manifest.replace(groups=tuple(entries))
+            scorer = train_scorer(candidates, descriptors, limits, group, settings)
             yield from (candidates.columns, scorer.svm.to_arrays(), scorer.candidates.columns)
             yield {"outputs": scorer.outputs, "mirror": np.array(scorer.mirror)}
 
     stored, scorers, limited = stages.keep("scorers", train_scorers), [], []
-    for group, entry in enumerate(manifest.groups):
+    for group in groups:
         found, svm, candidates, rest = stored[4 * group : 4 * group + 4]
-        limited.append(
-            with_limits(entry, LabelledCandidates(**found), manifest.refine_stages > 0, fewer)
-        )
+        limited.append(_limited(manifest, group, LabelledCandidates(**found), settings))
         scorers.append(
             TrainedScorer(
                 Chi2Svm.from_arrays(svm),
@@ -131,6 +132,16 @@ def train_detector(
         [detections[index] for index in unseen],
         unmirrored,
     )
+
+
+def _limited(
+    manifest: Manifest, group: int, candidates: LabelledCandidates, settings: Settings
+) -> ClassGroup:
+    options, refined = settings.candidates, manifest.refine_stages > 0
+    entry = with_limits(manifest.groups[group], candidates, refined, options.fewer_candidates)
+    if not options.budget:
+        return entry
+    return within_budget(entry, candidates, options.budget / len(manifest.groups), options.count)
 
 
 def _with_experts(manifest: Manifest, groups: Sequence[int]) -> Manifest:

@@ -9,6 +9,7 @@ import numpy as np
 from chiedge_runtime.boxes import Floats, turned_extent
 from chiedge_runtime.model.manifest import (
     MAX_CELLS,
+    MAX_FINEST_CELL,
     MAX_VIEWS,
     ClassGroup,
     Manifest,
@@ -27,7 +28,6 @@ CHEAP_WINDOWS, MAX_CHEAP_REACH = 9000, 0.7
 SHAPE_SIZE_LEEWAY = 0.75  # a shape's views start this far below its own small boxes
 MAX_ELONGATION = 12
 MIN_CELLS_FOR_CONTEXT = 45  # smaller objects need the finest scales, where context costs most
-FINEST_CELL_RANGE = 2.0, 3.5  # in pixels of an octave
 OCTAVE_LEEWAY = 1.18  # cells may be this much coarser, to be scanned in an image of half the size
 MAX_UNENLARGED_LOSS = 0.7  # objects this share of the smallest window are still left to the refiner
 MAX_LEFT_SHARE = 0.18  # of a group's objects may be under the smallest window, to save time
@@ -146,13 +146,13 @@ def choose_views(
     ), smallest * min(cheap, 1)
 
 
-def with_scales(manifest: Manifest, small_sizes: Sequence[float]) -> Manifest:
+def with_scales(manifest: Manifest, small_sizes: Sequence[float], low: float) -> Manifest:
     """Start the finest octave at the first level, so that no larger image is scanned.
 
     A frame is enlarged only if a group's `small_sizes` would otherwise be far too small. Where the
     finest octave has room for smaller objects than the labelled ones, the scan takes them in.
+    A cell has at least `low` pixels of its octave.
     """
-    low, high = FINEST_CELL_RANGE
     longest = [
         max(max(view.box_cells) / view.size_factor for view in group.views)
         for group in manifest.groups
@@ -163,7 +163,7 @@ def with_scales(manifest: Manifest, small_sizes: Sequence[float]) -> Manifest:
     if min(np.divide(small_sizes, longest)) > low * MAX_UNENLARGED_LOSS:
         cell = max(cell, low)
     zoom = 2 ** math.floor(math.log2(OCTAVE_LEEWAY * cell / low))
-    finest = round(min(max(cell / zoom, low), high), 2)
+    finest = round(min(max(cell / zoom, low), MAX_FINEST_CELL), 2)
     sizes = [
         round(max(group.min_size, finest * zoom * cells), 1)
         for group, cells in zip(manifest.groups, longest, strict=True)

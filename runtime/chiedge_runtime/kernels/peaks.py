@@ -61,18 +61,18 @@ def _is_peak(
 
 
 @kernel
-def _score_field(dot: int, view: Any) -> int:
-    score: int = (dot * view.gain >> 20) + view.bias + SCORE_ZERO
+def _score_field(dot: int, view: Any, bias: int) -> int:
+    score: int = (dot * view.gain >> 20) + bias + SCORE_ZERO
     return min(max(score, 1), 2 * SCORE_ZERO - 1)
 
 
 @kernel
-def _least_dot(view: Any, least_key: int) -> int:
+def _least_dot(view: Any, bias: int, least_key: int) -> int:
     """The dot product from which a window reaches both the view's `min_score` and that key's."""
     field = max(least_key >> SCORE_SHIFT, view.min_score + SCORE_ZERO)
     if field <= 1 or view.gain <= 0:
         return -(1 << 31)
-    least: int = -(((view.bias + SCORE_ZERO - field) << 20) // view.gain)
+    least: int = -(((bias + SCORE_ZERO - field) << 20) // view.gain)
     return least
 
 
@@ -90,7 +90,8 @@ def keep_peaks(
 ) -> None:
     """Offer the local maxima of a view's scores to its group's heap."""
     heap = view.group * heap_size
-    least = _least_dot(view, get(heaps, heap))
+    bias = view.bias - view.prior_step * max(view.prior_level - level, 0)
+    least = _least_dot(view, bias, get(heaps, heap))
     for y in range(ys.start, ys.end):
         row = (y - ys.scored_start) * width - xs.scored_start
         for block in range(xs.start, xs.end, 8):
@@ -98,13 +99,13 @@ def keep_peaks(
                 continue
             for x in range(block, min(block + 8, xs.end)):
                 if get(scores, row + x) >= least and _is_peak(scores, row + x, width, x, y, xs, ys):
-                    field = _score_field(get(scores, row + x), view)
+                    field = _score_field(get(scores, row + x), view, bias)
                     key = field << SCORE_SHIFT | view_index << VIEW_SHIFT | level << LEVEL_SHIFT
                     key |= (y * view.stride + CELL_ZERO) << ROW_SHIFT
                     key |= x * view.stride + CELL_ZERO
                     if key > get(heaps, heap) and field >= view.min_score + SCORE_ZERO:
                         _replace_least(heaps, heap, heap_size, key)
-                        least = _least_dot(view, get(heaps, heap))
+                        least = _least_dot(view, bias, get(heaps, heap))
 
 
 @kernel

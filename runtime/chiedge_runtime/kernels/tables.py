@@ -74,13 +74,14 @@ LEVEL = _record("octave cell")
 TILE_MAP = _record("left top columns rows start next_row")
 
 # One linear filter. Its window is `columns` × `rows` tiles, and is centred on a box of
-# `box_width` × `box_height` cells that is turned by `angle`.
+# `box_width` × `box_height` cells that is turned by `angle`. Its bias falls by `prior_step` for
+# each level below `prior_level`.
 # It may hang `overhang_*` cells over the frame's edge, and moves in steps of `stride`
 # cells. Its fixed-point score is (dot product × gain >> 20) + bias. No peak under `min_score` is
 # kept.
 VIEW = _record(
     "group columns rows overhang_x overhang_y stride first_level last_level start gain "
-    "bias min_score",
+    "bias min_score prior_level prior_step",
     floats="box_width box_height angle",
 )
 

@@ -17,6 +17,7 @@ from chiedge_runtime.kernels.tables import SCORER_OUTPUTS
 from chiedge_runtime.schema import Group, Schema, Share, Weight, replace_columns
 
 MAX_CLASSES, MAX_VIEWS, MAX_CELLS = 128, 8, 64
+MAX_FINEST_CELL = 3.5  # pixels; the scan keeps too few rows for a taller tile
 MAX_TURNED_VIEWS = 32  # of a group
 MAX_ALL_VIEWS = 1024  # of a model, which a peak's key has room for
 NO_MIN_SCORE, NO_OVERFLOW = -1e3, 1e3  # filter scores that every window passes, and that none does
@@ -40,6 +41,15 @@ SoftNmsDecay = Annotated[
         le=10,
         description="How fast a box [loses confidence](method.md#two-stages) beside a better one; "
         "0 for hard NMS",
+    ),
+]
+
+SizePrior = Annotated[
+    float,
+    Meta(
+        ge=0,
+        le=1,
+        description="What a window's score loses for each halving of its size",
     ),
 ]
 
@@ -137,6 +147,7 @@ class ClassGroup(Schema, frozen=True):
         refiner_columns, refiner_rows, final_columns, final_rows: likewise for the refiners, and
             for the final one.
         min_size, max_size: the sizes scanned, in a frame like the training images.
+        size_prior: what the filter's score loses for each halving below the largest usual size.
         candidates, min_filter_score, overflow_score: see `proposal/candidates.py`.
         min_refiner_score: the last refiner's score that a candidate needs to reach the scorer.
         slope, filter_weight, refiner_weight: the weights of the scorer's, the filter's and the last
@@ -163,6 +174,7 @@ class ClassGroup(Schema, frozen=True):
     final_columns: Cells = MAX_CELLS
     final_rows: Cells = MAX_CELLS
     rotation: Rotation = "none"
+    size_prior: SizePrior = 0.0
     overflow_score: Weight = field(default=NO_OVERFLOW, name="sure")
     min_filter_score: Weight = field(default=NO_MIN_SCORE, name="bar")
     min_refiner_score: Weight = NO_MIN_SCORE
@@ -211,7 +223,7 @@ class Manifest(Schema, frozen=True):
     expert_descriptor: Descriptor = Descriptor()
     expert_cells: Cells = MAX_CELLS
     light: Light = Light()
-    finest_cell: Annotated[float, Meta(ge=2, le=3.5)] = 3.0
+    finest_cell: Annotated[float, Meta(ge=2, le=MAX_FINEST_CELL)] = 3.0
     tiles_per_peak: Annotated[int, Meta(ge=1, le=1000)] = 16
     cross_group_iou: Share = field(default=1.0, name="between_classes")
     vote_iou: Share = field(default=1.0, name="vote_overlap")
@@ -239,6 +251,13 @@ class Manifest(Schema, frozen=True):
     def members(self, group: int) -> list[int]:
         """The ids of a group's classes."""
         return [class_id for class_id, entry in enumerate(self.classes) if entry.group == group]
+
+    def filter_counts(self, group: int) -> bool:
+        """Whether a box's filter score still says something once the refiners have placed it.
+
+        It does where there are none, and where it holds a size prior, of which they know nothing.
+        """
+        return not self.refine_stages or self.groups[group].size_prior > 0
 
     def scorer_outputs(self, group: int) -> int:
         classes = len(self.members(group))

@@ -41,6 +41,7 @@ def _group(old_class: dict[str, Any]) -> dict[str, Any]:
         **dict.fromkeys(("refiner_columns", "refiner_rows"), MAX_CELLS),
         **dict.fromkeys(("final_columns", "final_rows"), MAX_CELLS),
         "rotation": "none",
+        "size_prior": 0,
         "min_refiner_score": NO_MIN_SCORE,
         "refiner_weight": 0,
         "class_slope": 1,

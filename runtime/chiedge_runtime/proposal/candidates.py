@@ -66,3 +66,9 @@ def is_chosen(group: ClassGroup, rank: Any, filter_score: Any) -> NDArray[np.boo
     needed = min_scores_by_rank(group).take(rank, mode="clip")
     chosen: NDArray[np.bool_] = filter_score * FIXED_ONE >= needed
     return chosen
+
+
+def reaches_scorer(group: ClassGroup, candidates: Candidates, rank: Any) -> NDArray[np.bool_]:
+    """Which of a group's refined candidates pass both that rule and the last refiner."""
+    passed = candidates.refiner_score >= group.min_refiner_score
+    return passed & is_chosen(group, rank, candidates.filter_score)

@@ -21,6 +21,8 @@ def view_table(manifest: Manifest) -> tables.Views:
     min_scores = [min_scores_by_rank(group).min() for group in manifest.groups]
     for row, (group, view) in zip(table, manifest.views, strict=True):
         row["group"], row["min_score"] = group, min_scores[group]
+        prior = manifest.groups[group].size_prior
+        row["prior_step"] = round(FIXED_ONE * prior / manifest.scan.levels_per_octave)
         for name in ("columns", "rows", "box_width", "box_height", "angle"):
             row[name] = getattr(view, name)
         row["overhang_x"], row["overhang_y"] = (

@@ -86,7 +86,7 @@ class Scales:
     """The pyramid of one frame size.
 
     Attributes:
-        views: the view table, with each view's first and last level.
+        views: the view table, with each view's first and last level, and where its prior ends.
         octave_levels: the [first, last) levels of each octave, finest first.
     """
 
@@ -132,6 +132,8 @@ class Scales:
         views = views.copy()
         origin = steps[0] if len(steps) else 0
         views["first_level"], views["last_level"] = first - origin, last - origin
+        large = np.array([group.usual_sizes[1] for group in manifest.groups])[views["group"]]
+        views["prior_level"] = step_of(large * min_size_factor(zoom) / longer) - origin
         cuts = [0, *(np.flatnonzero(np.diff(levels["octave"])) + 1).tolist(), len(steps)]
         octave_levels = [(a, b) for a, b in itertools.pairwise(cuts) if a < b]
         return cls(width, height, octave_table(width, height), levels, views, octave_levels)

@@ -29,7 +29,7 @@ def _tile_planner(scales: Scales, **arguments: tables.TileMaps) -> BoundKernel:
 
 
 def scanner_buffers(scales: Scales, regions: RegionGrid) -> BufferSizes:
-    """Enough for any one of the regions."""
+    """Enough for any one of the regions, and for one window of any view at any level."""
     return largest_sizes(_buffers(scales, chunk) for chunk in regions.chunks(PLANNING_CHUNK))
 
 
@@ -42,7 +42,10 @@ def _buffers(scales: Scales, regions: Sequence[Region]) -> BufferSizes:
     columns, rows, cells = maps["columns"], maps["rows"], scales.levels["cell"]
     left = np.where(rows > 0, maps["left"] * cells, 1 << 40).min(1, initial=1 << 40)
     right = np.where(rows > 0, (maps["left"] + columns + 1) * cells, 0).max(1, initial=0)
-    width = int((right - left).max(initial=0)) // FIXED_ONE + 2
+    views = scales.views
+    widest = (views["columns"].max() + 1) * cells.max(initial=0)
+    width = int((right - left).max(initial=widest)) // FIXED_ONE + 2
+    sizes.append(int((views["columns"] * views["rows"]).max()) * BINS)
     # The filter reads a few rows of tiles, and one block of windows, past the last.
     overrun = (2 * int(columns.max(initial=0)) + PADDING) * BINS
     row_tiles = width + 2 * PADDING  # also enough for one window that is wider than the frame
@@ -53,7 +56,7 @@ def _buffers(scales: Scales, regions: Sequence[Region]) -> BufferSizes:
             "bands": (np.uint16, row_tiles * BINS),
             "histograms": (np.uint8, row_tiles * BINS),
             "indices": (np.uint16, row_tiles),
-            "tiles": (np.uint8, max(sizes, default=0) + overrun),
+            "tiles": (np.uint8, max(sizes) + overrun),
             "scores": (np.int32, int(((columns + BINS) * (rows + 2)).max(initial=0))),
         }
     )
@@ -124,7 +127,7 @@ class Scanner:
     ) -> tables.U8:
         """The (rows, columns, 16) tiles that the scan sees there, until the next call.
 
-        They may take no more room than one of its regions.
+        They may take no more room than one of its regions, or than one view's window.
         """
         self._maps[level] = column, row, columns, rows, 0, 0
         self._map_tiles(pixels=pixels, first_level=level, last_level=level + 1)

@@ -192,3 +192,16 @@ def test_a_filter_with_tiles_of_zeros_gives_its_whole_score(stride, density):
     places, scores, _ = proposed_by(engine, twins.scene(70, 56))
     assert places
     assert scores == pytest.approx([score(engine, weights, *p) for p in places], abs=0.01)
+
+
+def test_the_size_prior_lowers_a_score_for_each_halving_below_the_largest_usual_size():
+    manifest, weights = twins.random_model()
+    manifest = manifest.with_group_fields(size_prior=[0.6] * 2, usual_sizes=[(20, 60)] * 2)
+    engine = Engine(manifest.with_group_fields(candidates=[60] * 2), weights)
+    engine.load(twins.scene(150, 120))
+    found = engine.propose()
+    lost = [score(engine, weights, *place) for place in found.window.tolist()] - found.filter_score
+    halvings = np.log2(60 / found.sides.max(1))
+    assert halvings.min() < 0 < 0.9 < halvings.max()
+    level_step = 0.6 / manifest.scan.levels_per_octave
+    assert lost == pytest.approx(0.6 * halvings.clip(0), abs=level_step / 2 + 0.02)

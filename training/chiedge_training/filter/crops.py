@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from chiedge_runtime.boxes import Floats
 from chiedge_runtime.execution.engine import Engine
@@ -29,16 +30,22 @@ class Cropper:
             self._halved.append(np.asarray(cv2.resize(even, size, interpolation=cv2.INTER_AREA)))
         return self._halved[halvings]
 
-    def crops(self, view: View, xywhr: Floats) -> U8:
+    def reaches(self, view: View, xywhr: Floats) -> NDArray[np.bool_]:
+        """Which boxes it can cut: those of any size."""
+        return np.ones(len(xywhr), bool)
+
+    def cut(self, view: View, xywhr: Floats) -> U8:
         """(n, height, width, 3): each box with the area and the angle of the view's box."""
         size = np.array([view.columns + 3, view.rows + 3]) * CELL
+        out = np.empty((len(xywhr), size[1], size[0], 3), np.uint8)
+        if not len(out):  # as for most of many classes, in any one image
+            return out
         steps = np.sqrt(xywhr[:, 2] * xywhr[:, 3] / (view.box_width * view.box_height)) / CELL
         halvings = np.ceil(np.log2(steps.clip(1) / MAX_STEP)).clip(0).astype(int)
         zoom, turn = 0.5**halvings, xywhr[:, 4] - view.angle
         cos, sin = np.cos(turn) * steps * zoom, np.sin(turn) * steps * zoom
         linear = np.stack([np.c_[cos, -sin], np.c_[sin, cos]], 1)
         shift = xywhr[:, :2] * zoom[:, None] - 0.5 - linear @ ((size - 1) / 2)  # from pixel centres
-        out = np.empty((len(xywhr), size[1], size[0], 3), np.uint8)
         for crop, matrix, octave in zip(
             out, np.dstack([linear, shift]), halvings.tolist(), strict=True
         ):
@@ -50,7 +57,12 @@ class Cropper:
 
 
 def tiles_of(crops: U8, view: View, manifest: Manifest) -> U8:
-    """(n, rows, columns, 16): the scan's own tiles, of frames made of stacked crops."""
+    """(n, rows, columns, 16): the scan's own tiles, of frames made of stacked crops.
+
+    Windows from `ScanWindows` are tiles already.
+    """
+    if crops.shape[-1] == BINS:
+        return crops
     group = manifest.groups[0].replace(views=(view.replace(size_factor=1.0),), rotation="any")
     alone = manifest.replace(
         classes=(manifest.classes[0].replace(group=0),),

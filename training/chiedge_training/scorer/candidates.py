@@ -24,16 +24,16 @@ from chiedge_training.targets import (
     as_xyxy,
     edge_shifts,
     jittered,
+    objects_by_group,
     repeats,
     sampling_rates,
-    wanted_class_ids,
 )
 
 WELL_PLACED_IOU = 0.66  # a candidate with this is its object's positive; else the label itself is
 LABEL_JITTER, LOOSE_JITTER = 0.048, 0.075
 NEAR_IOU, NEAR_SHARE = 0.2, 0.3  # negatives on parts of objects would crowd out the background
 USUAL_OBJECTS, MAX_POSITIVES_FACTOR = 300, 1.6
-COPIES_PER_SCAN = 2
+COPIES_PER_SCAN, CANDIDATES_PER_OBJECT = 2, 4
 POOL_FACTOR = 1.75  # negatives gathered, for each that a round of training keeps
 MAX_CALIBRATION_IMAGES, MAX_CALIBRATION_OBJECTS = 600, 1500
 # False alarms to calibrate on: in all, or in each image beside as many as it has objects.
@@ -70,23 +70,22 @@ class LabelledCandidates(Candidates):
         return self.roles & role > 0
 
 
-def linear_score(candidates: Candidates, manifest: Manifest) -> F32:
-    """The last score before the scorer's."""
-    return candidates.refiner_score if manifest.refine_stages else candidates.filter_score
+def linear_score(candidates: Candidates, manifest: Manifest, group: int) -> F32:
+    """The score that says most about a group's candidates, before the scorer's."""
+    return candidates.filter_score if manifest.filter_counts(group) else candidates.refiner_score
 
 
-def ranked_candidates(engine: Engine) -> tuple[Candidates, I32]:
-    """The frame's refined candidates, and the rank that each had among its group's in the scan."""
+def ranked_candidates(engine: Engine, counts: Any = None) -> tuple[Candidates, I32]:
+    """The frame's refined candidates, and the rank that each had among its group's in the scan.
+
+    With `counts`, each group keeps only that many of the scan's.
+    """
     proposed = engine.propose()
-    first_of_group = np.searchsorted(proposed.group, proposed.group)
-    rank_of = dict(
-        zip(
-            proposed.window.tolist(),
-            (np.arange(len(proposed)) - first_of_group).tolist(),
-            strict=True,
-        )
+    ranks = np.arange(len(proposed)) - np.searchsorted(proposed.group, proposed.group)
+    rank_of = dict(zip(proposed.window.tolist(), ranks.tolist(), strict=True))
+    refined = engine.refine(
+        proposed if counts is None else proposed[ranks < counts[proposed.group]]
     )
-    refined = engine.refine(proposed)
     return refined, np.array([rank_of[window] for window in refined.window.tolist()], np.int32)
 
 
@@ -194,13 +193,18 @@ def _find(
     parts: list[list[tuple[LabelledCandidates, U8]]] = [[] for _ in manifest.groups]
     for augmented, pixels, sample in render(samples):
         engine.load(pixels)
-        scans = augmented.key in scanned
-        refined, ranks = ranked_candidates(engine) if scans else (nothing, nothing.group)
+        scans, counts = augmented.key in scanned, None
+        if settings.candidates.budget:  # the others would not pass it
+            objects = objects_by_group(sample.truth, manifest)
+            counts = settings.candidates.count + CANDIDATES_PER_OBJECT * objects
+        refined, ranks = ranked_candidates(engine, counts) if scans else (nothing, nothing.group)
         calibrate = augmented.copy == 0 and augmented.image in calibrated
         for group, found in enumerate(parts):
-            rows, targets = refined.group == group, Targets.of(sample, manifest, group)
+            targets = Targets.of(sample, manifest, group)
             if found and not (scans or len(targets)):
                 continue
+            rows = np.flatnonzero(refined.group == group)
+            rows = rows[np.argsort(-linear_score(refined, manifest, group)[rows], kind="stable")]
             labelled = _label(
                 augmented,
                 targets,
@@ -244,9 +248,8 @@ def calibration_images(samples: Sequence[AugmentedSample]) -> list[AugmentedSamp
 
 def _positives_factors(samples: Sequence[AugmentedSample], manifest: Manifest) -> Floats:
     """A group with many classes, or with many labelled objects, has more to learn."""
-    groups = np.array([entry.group for entry in manifest.classes])
-    class_ids = [wanted_class_ids(copy.sample.truth) for copy in samples if copy.copy == 0]
-    objects = np.bincount(groups[np.concatenate(class_ids)], minlength=len(manifest.groups))
+    groups = [entry.group for entry in manifest.classes]
+    objects = sum(objects_by_group(c.sample.truth, manifest) for c in samples if c.copy == 0)
     factors: Floats = np.maximum(np.bincount(groups) ** 0.3, (objects / USUAL_OBJECTS) ** 0.5)
     return factors.clip(max=MAX_POSITIVES_FACTOR)
 

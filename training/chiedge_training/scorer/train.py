@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chiedge_calibration.matching import MATCH_IOU
 from chiedge_runtime.boxes import Floats
 from chiedge_runtime.kernels.tables import F32, U8
 from chiedge_runtime.model.manifest import Manifest
+from chiedge_runtime.proposal.candidates import reaches_scorer
 from chiedge_training.kernel_map.chi2_kernel import Chi2Svm
 from chiedge_training.scorer.box_regression import fit_box_regression
 from chiedge_training.scorer.candidates import (
@@ -98,13 +100,16 @@ def train_scorer(
     group: int,
     settings: Settings,
 ) -> TrainedScorer:
+    """False alarms that the group's limits in `manifest` would drop are not scored."""
     candidates = candidates[candidates.roles > 0]
+    passed = reaches_scorer(manifest.groups[group], candidates, candidates.rank)
+    candidates.roles[~passed & (candidates.iou < MATCH_IOU)] &= ~CALIBRATION
     near = candidates.has(REGRESSION) & settings.postprocess.refine_boxes
     trial_boxes, boxes = fit_box_regression(
         descriptors[near], candidates.shifts[near], candidates.fold[near]
     )
     random = np.random.default_rng([settings.seed, 2, group])
-    hardness = linear_score(candidates, manifest) + random.gumbel(
+    hardness = linear_score(candidates, manifest, group) + random.gumbel(
         0, HARDNESS_NOISE, len(candidates)
     )
     hardness[candidates.rank < 0] += RANDOM_BOX_BONUS
