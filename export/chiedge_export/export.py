@@ -13,6 +13,7 @@ from chiedge_export.held_back import assessment_of, measure_speed
 from chiedge_export.operating_points import measure_operating_points
 from chiedge_export.report import render_report
 from chiedge_export.scorers import (
+    ACCURATE_MAP_SIZES,
     MAP_SIZES,
     Attempt,
     Images,
@@ -110,7 +111,7 @@ def export(
         )
     if run.detector:
         detector, scorer_results = _export_detector(
-            run.detector, images, sizes or MAP_SIZES[2:], output
+            run.detector, images, sizes or ACCURATE_MAP_SIZES, output
         )
         validation["classes"] = _summaries(
             run.detector.manifest.class_names, scorer_results, run.about["accuracy"]
