@@ -78,10 +78,10 @@ def built(folder: Path, data: Path, *options: Any, export: bool = True) -> dict[
     """Train into `folder`/run and export `folder`/model.chiedge, unless this code already has."""
     export_code = digest_of(sorted(Path(chiedge_export.__path__[0]).rglob("*.py")))
     key, run = fingerprint([], data.name, options), folder / "run"
+    cost: dict[str, Any] = {"key": f"{key} {export_code}"}
     steps = {"train": (key, [data, "-o", run, "--fresh", *options])}
     if export:
-        steps["export"] = f"{key} {export_code}", [run, "-o", folder / "model.chiedge"]
-    cost = {}
+        steps["export"] = cost["key"], [run, "-o", folder / "model.chiedge"]
     for step, (step_key, arguments) in steps.items():
         record = folder / f"{step}.json"
         if not record.exists() or json.loads(record.read_text())["key"] != step_key:

@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.common import built, chiedge, data_option, milliseconds, print_table, work_option
 from benchmarks.other_rules import RULES
-from benchmarks.paper_tables import fitting_descriptors, unchecked_scorer
+from benchmarks.paper_scorers import ROWS, scored_val
 from benchmarks.voc import listed, trained
 from chiedge import Detector
 from chiedge_calibration.average_precision import Cases, Curve, label_curves
 from chiedge_calibration.combination import Evidence
-from chiedge_export.graphs import filter_graph, words_graph
+from chiedge_calibration.tuning import detect
 from chiedge_export.scorers import Images, classifier_sizes, export_classifier, run_graph
 from chiedge_export.windows import augmented_copies
 from chiedge_runtime.boxes import Floats
@@ -26,13 +26,13 @@ from chiedge_runtime.io.images import read_image
 from chiedge_runtime.kernels.tables import U8
 from chiedge_runtime.model.bags import matching
 from chiedge_runtime.model.classifier_manifest import ClassifierManifest, Combination, Task
-from chiedge_runtime.model.file import ClassifierPart, DetectorPart, ModelFile
+from chiedge_runtime.model.file import ModelFile
 from chiedge_training.classifier.images import describe_images
 from chiedge_training.classifier.multichannel import Choice, Examples, channel_distances
 from chiedge_training.data import Sample, load_dataset
 from chiedge_training.evaluate import predictions
 from chiedge_training.layout import relabel
-from chiedge_training.parallel import run_tasks, workers
+from chiedge_training.parallel import workers
 from chiedge_training.run.folder import Run, TrainedClassifier
 
 PARTS = ("accurate", "paper", "device")
@@ -146,23 +146,15 @@ def _exported_beside_exact(
     return described, exported
 
 
-def _export_paper(run: Run, path: Path) -> ModelFile:
-    """The detector's maps are not checked: with 200 candidates a class, `export` takes long."""
-    assert run.detector and run.classifier
-    (manifest, weights, svms, _), (image_manifest, words, _) = run.detector, run.classifier
-    tasks = list(zip(svms, fitting_descriptors(manifest, weights, run.fitting), strict=True))
-    scorers = tuple(run_tasks("fitting feature maps", unchecked_scorer, tasks))
+def _classifier_graph(run: Run) -> bytes:
+    """As `export` would write it."""
+    assert run.classifier
     images = Images(run.fitting, run.held_back, mirror=True)
-    attempt = export_classifier(run.classifier, images, classifier_sizes(image_manifest.bags))
+    sizes = classifier_sizes(run.classifier.manifest.bags)
+    attempt = export_classifier(run.classifier, images, sizes)
     if not attempt.passed:
         raise click.ClickException("the classifier's map does not match the exact kernel")
-    contents = ModelFile(
-        DetectorPart(manifest, filter_graph(weights), scorers, {}),
-        ClassifierPart(image_manifest, words_graph(words), attempt.graph),
-        {},
-    )
-    path.write_bytes(contents.to_bytes())
-    return contents
+    return attempt.graph
 
 
 def _preset(data: Path, work: Path, preset: str) -> None:
@@ -175,13 +167,18 @@ def _preset(data: Path, work: Path, preset: str) -> None:
         for split in ("train", "val")
     )
     print(f"\n{preset}: the detector and the classifier train in {cost['train']['seconds']:.0f} s")
-    model = folder / "model.chiedge"
-    contents = _export_paper(run, model) if preset == "paper" else ModelFile.read(model)
-    assert contents.classifier
-    described, scores = _exported_beside_exact(run.classifier, contents.classifier.graph, val)
+    if preset == "paper":
+        assert run.detector
+        graph, scored = _classifier_graph(run), scored_val(data / "voc2007", folder, cost["key"])
+        detections = detect(run.detector.manifest, scored[ROWS[0]], val)
+    else:
+        contents = ModelFile.read(folder / "model.chiedge")
+        assert contents.classifier
+        graph = contents.classifier.graph
+        detections = predictions(folder / "model.chiedge", "detect", val, context=False)
+    described, scores = _exported_beside_exact(run.classifier, graph, val)
     if preset == "paper":
         _channel_table(run.classifier, run.about["classifier"], train, val, described)
-    detections = predictions(model, "detect", val, context=False)
     for task in TABLES:
         new = Evidence.gather(
             task, detections, calibrated(manifest, scores.astype(np.float32)), val

@@ -105,7 +105,8 @@ def main(data: Path, work: Path, exact: bool, parts: tuple[str, ...]) -> None:
         if part == "growth":
             _growth(data, work)
         elif part == "paper":
-            reproduce(data / "voc2007", trained(data, work, part)[0])
+            folder, cost = trained(data, work, part)
+            reproduce(data / "voc2007", folder, cost["key"])
         else:
             _preset(data, work, part, exact)
     print("The paper trains on `trainval`, twice as many images, and reports on `test`.")

@@ -295,7 +295,7 @@ def find_examples(
     results = list(run_tasks("finding candidates", _find, tasks)) if tasks else []
     groups = range(len(manifest.groups))
     if cache.earlier:
-        results.insert(0, [_earlier_examples(cache, group, list(reused)) for group in groups])
+        results.insert(0, [earlier_examples(cache, group, list(reused)) for group in groups])
     examples = [_joined(parts) for parts in zip(*results, strict=True)]
     for group, (candidates, descriptors) in enumerate(examples):
         cache.current[f"candidates {group}"] = candidates.columns
@@ -304,7 +304,7 @@ def find_examples(
     return examples
 
 
-def _earlier_examples(cache: Cache, group: int, images: list[int]) -> tuple[LabelledCandidates, U8]:
+def earlier_examples(cache: Cache, group: int, images: list[int]) -> tuple[LabelledCandidates, U8]:
     candidates = LabelledCandidates(**cache.earlier[f"candidates {group}"])
     descriptors = cache.earlier[f"descriptors {group}"]
     return (
