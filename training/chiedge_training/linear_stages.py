@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chiedge_runtime.memory import Arrays
+from chiedge_runtime.memory import Arrays, trim_heap
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_training.augmentation import AugmentedSample
 from chiedge_training.filter.bank import FiltersInTraining
@@ -45,6 +45,7 @@ def train_linear_stages(
         manifest, filters_of(manifest, settings), options.c, cache, examples
     )
     refiners = RefinersInTraining(manifest, cache, examples)
+    trim_heap()
 
     random = np.random.default_rng([settings.seed, 1])
     rounds = max(options.rounds, manifest.refine_stages > 0)

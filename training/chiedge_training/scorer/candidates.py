@@ -11,7 +11,7 @@ from chiedge_calibration.matching import MATCH_IOU
 from chiedge_runtime.boxes import Floats
 from chiedge_runtime.execution.engine import Engine
 from chiedge_runtime.kernels.tables import F32, I32, U8
-from chiedge_runtime.memory import Arrays
+from chiedge_runtime.memory import Arrays, trim_heap
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_runtime.proposal.candidates import Candidates
 from chiedge_training.augmentation import AugmentedSample, Stream, render
@@ -296,8 +296,11 @@ def find_examples(
     groups = range(len(manifest.groups))
     if cache.earlier:
         results.insert(0, [earlier_examples(cache, group, list(reused)) for group in groups])
-    examples = [_joined(parts) for parts in zip(*results, strict=True)]
-    for group, (candidates, descriptors) in enumerate(examples):
+    examples = []
+    for group in groups:  # one at a time, since a large set's descriptors take gigabytes
+        candidates, descriptors = _joined([result.pop(0) for result in results])
+        trim_heap()
+        examples.append((candidates, descriptors))
         cache.current[f"candidates {group}"] = candidates.columns
         described = candidates.image[candidates.roles > 0]
         cache.current[f"descriptors {group}"] = {"image": described, "values": descriptors}
