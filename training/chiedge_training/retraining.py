@@ -30,7 +30,7 @@ class Retraining:
 
     Attributes:
         manifest: the last training's layout, at the photos' own size. None for a full training.
-        varied: whether the last training found the set varied.
+        varied: whether the set is a varied one. A full training sets it.
         folds: each image's fold.
     """
 
@@ -95,12 +95,15 @@ class Retraining:
         self.varied = header["varied"]
         return None
 
-    def save(self, folder: Path, manifest: Manifest, *, varied: bool) -> None:
+    def save(self, folder: Path, manifest: Manifest) -> None:
         """`manifest` is the layout that was trained, at the photos' own size."""
         if not {"trial", "calibrated"} <= self.cache.current.keys():  # resumed past those stages
             (folder / FILE).unlink(missing_ok=True)
             return
-        header: dict[str, Any] = self._header | {"layout": manifest.to_json(), "varied": varied}
+        header: dict[str, Any] = self._header | {
+            "layout": manifest.to_json(),
+            "varied": self.varied,
+        }
         header["folds"] |= dict(zip(self._contents, self.folds, strict=True))
         if self.manifest is None and self._layout.manifest:
             unfit = _unfit_shares(manifest, self._layout)

@@ -74,13 +74,13 @@ def train(
 
     detector, classifier, evidence = None, None, {}
     if layout.manifest:
-        chosen, varied = retraining.manifest, retraining.varied
+        chosen = retraining.manifest
         if chosen is None:
             appearance = survey_appearance(
                 originals, photos.rescaled(layout.manifest, 1 / factor), settings
             )
-            varied = appearance.varied
-        if varied and settings.adapt:
+            retraining.varied = appearance.varied
+        if retraining.varied and settings.adapt:
             settings = settings.for_varied_set()
             print("the classes vary in shape: using the defaults for a varied set", file=sys.stderr)
         if chosen is None:
@@ -146,7 +146,7 @@ def train(
     run.write(folder)
     stages.clear()
     if detector and chosen:
-        retraining.save(folder, chosen, varied=varied)
+        retraining.save(folder, chosen)
     return run
 
 
