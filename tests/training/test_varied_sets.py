@@ -27,7 +27,7 @@ def test_only_a_model_that_is_trained_for_speed_scans_more_coarsely():
 
 
 def test_it_is_learnt_with_those_settings_and_a_retraining_keeps_them(tmp_path, monkeypatch):
-    data = drawn.write_set(tmp_path / "set", scenes(48, seed=0))
+    data = drawn.write_set(tmp_path / "set", scenes(40, seed=0))
     with monkeypatch.context() as patch:
         patch.setattr(appearance, "MIN_EXPLAINED_SHARE", 2)  # as if no mean described its class
         run = drawn.train_small(data, tmp_path / "run")
