@@ -101,7 +101,8 @@ def _by_group(manifest: Manifest, images: Sequence[LabelledImage]) -> list[_Grou
 def _chosen(manifest: Manifest, scored: ScoredCandidates) -> ScoredCandidates:
     chosen = np.zeros(len(scored), bool)
     for index, group in enumerate(manifest.groups):
-        chosen |= (scored.group == index) & reaches_scorer(group, scored, scored.rank)
+        rows = scored.group == index
+        chosen[rows] = reaches_scorer(group, scored[rows], scored.rank[rows])
     return scored[chosen]
 
 

@@ -46,6 +46,11 @@ def for_training(
     )
 
 
+def _unseen(candidates: LabelledCandidates) -> LabelledCandidates:
+    """Those that the scan proposed in the held-back images."""
+    return candidates[(candidates.fold < FIRST_TRIAL_FOLD) & (candidates.rank >= 0)]
+
+
 def _lowest(scores: Any, floor: float) -> float:
     """A score that nearly all objects reach. A few objects can be lucky, so it is then lower."""
     if not len(scores):
@@ -65,7 +70,7 @@ def with_limits(
     does not count as a crowd.
     """
     hits = best_hits(candidates)
-    unseen = candidates[(candidates.fold < FIRST_TRIAL_FOLD) & (candidates.rank >= 0)]
+    unseen = _unseen(candidates)
     copies, frame = np.unique(np.c_[unseen.image, unseen.copy], axis=0, return_inverse=True)
     clutter = []
     for index in range(len(copies)):
@@ -94,7 +99,7 @@ def within_budget(
     That is their mean number of candidates, beyond a few for each object that has one. An image
     gets more than the `usual` number only where they score as a crowd does.
     """
-    unseen = candidates[(candidates.fold < FIRST_TRIAL_FOLD) & (candidates.rank >= 0)]
+    unseen = _unseen(candidates)
     frames = len(np.unique(np.c_[unseen.image, unseen.copy], axis=0))
     allowed = share * frames + CANDIDATES_PER_OBJECT * len(best_hits(candidates))
     options = [
