@@ -10,17 +10,16 @@ def assign(costs: Sequence[Mapping[int, float]]) -> dict[int, int]:
     `costs[row]` has only the columns, from 0, that the row may take. So time and memory follow the
     number of such pairs.
     """
-    # Column ~row stands for leaving that row unpaired.
-    options = [{**columns, ~row: 0.0} for row, columns in enumerate(costs)]
     prices: dict[int, float] = {}
     row_of: dict[int, int] = {}
     column_of: dict[int, int] = {}
-    for first_row in range(len(options)):
+    for first_row in range(len(costs)):
         reached: dict[int, tuple[float, int]] = {}  # column → its distance, and from which row
         queue: list[tuple[float, int, int]] = []
         row, offset = first_row, 0.0
         while True:
-            for column, cost in options[row].items():
+            # Column ~row stands for leaving that row unpaired.
+            for column, cost in (*costs[row].items(), (~row, 0.0)):
                 if column not in reached:
                     heapq.heappush(queue, (offset + cost + prices.get(column, 0), column, row))
             while (nearest := heapq.heappop(queue))[1] in reached:
@@ -30,7 +29,7 @@ def assign(costs: Sequence[Mapping[int, float]]) -> dict[int, int]:
             if column not in row_of:
                 break
             row = row_of[column]
-            offset = length - options[row][column] - prices.get(column, 0)
+            offset = length - costs[row][column] - prices.get(column, 0)
         for other, (other_length, _) in reached.items():
             prices[other] = prices.get(other, 0) + length - other_length
         while True:
