@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.common import built, chiedge, data_option, milliseconds, print_table, work_option
 from benchmarks.other_rules import RULES
 from benchmarks.paper_scorers import ROWS, scored_val
-from benchmarks.voc import listed, trained
+from benchmarks.voc import listed, trained, val_detections
 from chiedge import Detector
 from chiedge_calibration.average_precision import Cases, Curve, label_curves
 from chiedge_calibration.combination import Evidence
@@ -30,7 +30,6 @@ from chiedge_runtime.model.file import ModelFile
 from chiedge_training.classifier.images import describe_images
 from chiedge_training.classifier.multichannel import Choice, Examples, channel_distances
 from chiedge_training.data import Sample, load_dataset
-from chiedge_training.evaluate import predictions
 from chiedge_training.layout import relabel
 from chiedge_training.parallel import workers
 from chiedge_training.run.folder import Run, TrainedClassifier
@@ -175,7 +174,7 @@ def _preset(data: Path, work: Path, preset: str) -> None:
         contents = ModelFile.read(folder / "model.chiedge")
         assert contents.classifier
         graph = contents.classifier.graph
-        detections = predictions(folder / "model.chiedge", "detect", val, context=False)
+        detections = val_detections(data, folder / "model.chiedge", cost["key"])
     described, scores = _exported_beside_exact(run.classifier, graph, val)
     if preset == "paper":
         _channel_table(run.classifier, run.about["classifier"], train, val, described)

@@ -2,7 +2,7 @@
 
 The linear rows scan every window: HOG in the `paper` preset's filter, and the others in
 `linear_scan`. The χ² rows rescore the filter's 200 candidates of each class. Scores are used as
-they come, with NMS at 0.4: nothing is calibrated.
+they come, and every row has the same NMS: nothing is calibrated.
 """
 
 from collections.abc import Sequence
@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from benchmarks.common import print_table
 from benchmarks.linear_scan.evaluate import COUNTS, linear_rows
 from benchmarks.linear_scan.scan import MODELS
+from benchmarks.linear_scan.settings import DEFAULTS
 from benchmarks.paper_scorers import scored_val
 from chiedge_calibration.tuning import ScoredCandidates, evaluate
 from chiedge_runtime.boxes import Floats
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_training.data import Sample, load_dataset
 from chiedge_training.layout import choose_layout, relabel
-from chiedge_training.parallel import workers
 from chiedge_training.settings import PAPER
 
 # The first row of Table 1 is the preset's filter. The scan's own HOG model is shown below the rest.
@@ -59,9 +59,12 @@ def reproduce(data: Path, folder: Path, key: str) -> None:
     assert layout.manifest
     names, train = layout.class_names, layout.samples
     val = relabel(load_dataset(data, ["val"]), names)
-    with workers():
-        chi2, linear = scored_val(data, folder, key), linear_rows(train, val, len(names))
-    both, uncalibrated = chi2["χ², HOG + BOF"], layout.manifest
+    chi2, linear = scored_val(data, folder, key), linear_rows(train, val, len(names))
+    both = chi2["χ², HOG + BOF"]
+    uncalibrated = layout.manifest.with_group_fields(
+        max_iou=[DEFAULTS.max_iou] * len(names),
+        max_containment=[DEFAULTS.max_containment] * len(names),
+    )
     by_filter = both.replace(outputs=np.zeros_like(both.outputs))
     by_filter.outputs[:, 0] = both.filter_score
     table = {SCAN_ROWS[name]: row.ap11 for name, row in linear.items()}

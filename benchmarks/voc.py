@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import built, chiedge, data_option, print_table, work_option
 from benchmarks.paper_tables import reproduce
+from chiedge_calibration.average_precision import curves
+from chiedge_runtime.boxes import Detections, Floats
 from chiedge_runtime.execution.engine import Engine
 from chiedge_runtime.io.images import read_image
 from chiedge_runtime.model.file import read_model
+from chiedge_training.data import load_dataset
+from chiedge_training.evaluate import predictions
+from chiedge_training.parallel import workers
 from chiedge_training.run.folder import Run
 
 PARTS = ("fast", "accurate", "paper", "growth")
@@ -54,16 +60,30 @@ def _microseconds_per_window(folder: Path, photos: list[Path]) -> list[float]:
     return medians
 
 
-def _evaluated(data: Path, model: Path) -> Any:
-    options = "--split", "val", "--no-context", "--json"
-    return json.loads(chiedge("eval", model, data / "voc2007", *options))
+def _detect(data: Path, model: Path, key: str) -> list[Detections]:
+    val = load_dataset(data / "voc2007", ["val"]).samples
+    return predictions(model, "detect", val, context=False)
+
+
+def val_detections(data: Path, model: Path, key: str) -> list[Detections]:
+    """Without context. Two benchmarks need them, so they are kept for the same `key`."""
+    detect = joblib.Memory(model.parent / "detected", verbose=0).cache(_detect)
+    detections: list[Detections] = detect(data, model, key)
+    return detections
+
+
+def _ap(data: Path, model: Path, key: str) -> Floats:
+    """Each class's 11-point AP on `val`, in per cent."""
+    val = load_dataset(data / "voc2007", ["val"])
+    by_class = curves(val_detections(data, model, key), val.samples, len(val.class_names))
+    return 100 * np.array([curve.ap11() for curve in by_class])
 
 
 def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
     (folder, cost), photos = trained(data, work, preset), listed(data, "val")
     model = folder / "model.chiedge"
-    results = [_evaluated(data, path) for path in (model, folder / "run")[: 1 + exact]]
-    print(f"{preset}:", *(f"{name} {100 * ap:.1f}," for name, ap in results[0]["ap11"].items()))
+    results = [_ap(data, path, cost["key"]) for path in (model, folder / "run")[: 1 + exact]]
+    print(f"{preset}, for each class:", *results[0].round(1))
     profile = json.loads(chiedge("profile", model, *photos[:60], "--no-context", "--json"))
     print({stage: latency["p50"] for stage, latency in profile["latency_ms"].items()})
     with threadpool_limits(1):
@@ -71,7 +91,7 @@ def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
     row = {
         "Preset": preset,
         "11-point mAP, exported" + " / exact" * exact: " / ".join(
-            f"{100 * result['map11']:.1f}" for result in results
+            f"{ap.mean():.2f}" for ap in results
         ),
         "µs a window, exported / exact": "{:.1f} / {:.0f}".format(*per_window),
         "ms an image, p50 / p95": "{p50:.1f} / {p95:.1f}".format(**profile["latency_ms"]["total"]),
@@ -82,17 +102,18 @@ def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
 
 
 def _growth(data: Path, work: Path) -> None:
-    """The `paper` detector on every fourth training image, on every second, and on all."""
+    """The `fast` detector on every fourth training image, on every second, and on all."""
     rows = []
     for step in (4, 2, 1):
-        (folder := work / f"voc-growth-{step}").mkdir(parents=True, exist_ok=True)
         images = listed(data, "train")[::step]
-        (folder / "images.txt").write_text("\n".join(image.name for image in images))
-        options = "--split", folder / "images.txt", "--preset", "paper", "--no-context"
-        cost = built(folder, data / "voc2007", *options)
-        accuracy = _evaluated(data, folder / "model.chiedge")["map11"]
-        rows.append([len(images), f"{100 * accuracy:.1f}", *cost["train"].values()])
-    print_table(["Images", "11-point mAP", "Training, s", "Most memory, GiB"], rows)
+        if step == 1:
+            folder, cost = trained(data, work, "fast")
+        else:
+            (folder := work / f"voc-growth-{step}").mkdir(parents=True, exist_ok=True)
+            (folder / "images.txt").write_text("\n".join(image.name for image in images))
+            cost = built(folder, data / "voc2007", "--split", folder / "images.txt")
+        rows.append([len(images), f"{_ap(data, folder / 'model.chiedge', cost['key']).mean():.1f}"])
+    print_table(["Images", "11-point mAP"], rows)
 
 
 @click.command()
@@ -101,14 +122,15 @@ def _growth(data: Path, work: Path) -> None:
 @click.option("--exact/--no-exact", default=True, help="Evaluate the exact kernels too, slowly.")
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 def main(data: Path, work: Path, exact: bool, parts: tuple[str, ...]) -> None:
-    for part in parts or PARTS:
-        if part == "growth":
-            _growth(data, work)
-        elif part == "paper":
-            folder, cost = trained(data, work, part)
-            reproduce(data / "voc2007", folder, cost["key"])
-        else:
-            _preset(data, work, part, exact)
+    with workers():
+        for part in parts or PARTS:
+            if part == "growth":
+                _growth(data, work)
+            elif part == "paper":
+                folder, cost = trained(data, work, part)
+                reproduce(data / "voc2007", folder, cost["key"])
+            else:
+                _preset(data, work, part, exact)
     print("The paper trains on `trainval`, twice as many images, and reports on `test`.")
 
 

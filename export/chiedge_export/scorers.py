@@ -42,8 +42,8 @@ class MapSize(NamedTuple):
 
 
 MAP_SIZES = (MapSize(2, 28), MapSize(2, 64), MapSize(3, 124), MapSize(4, 380), MapSize(8, 380))
-# For a run that is meant for accuracy. With the first, twenty groups take under 20 MB.
-ACCURATE_MAP_SIZES = (MapSize(3, 88), *MAP_SIZES[2:])
+# For a run that is meant for accuracy. With the first, twenty groups take about 20 MB.
+ACCURATE_MAP_SIZES = (MapSize(3, 112), MapSize(3, 160), *MAP_SIZES[3:])
 
 
 class Attempt(NamedTuple):

@@ -22,6 +22,7 @@ from chiedge_training.scorer.candidates import ranked_candidates
 MAX_COPIES_PER_IMAGE = 40
 PILOT_IMAGES = 8  # from which the number of candidates in an image is estimated
 MIN_CANDIDATES_PER_IMAGE = 2  # with fewer, there is too little to learn from or to rank
+MIN_IMAGES_PER_GROUP = 5  # however many candidates they give, so that each group sees its objects
 MAX_IMAGES = 240  # are scanned for the sake of a group that has few candidates
 
 
@@ -143,7 +144,8 @@ def find_windows(
         for group in np.flatnonzero(per_image < MIN_CANDIDATES_PER_IMAGE).tolist():
             manifest, weights = _without_thresholds(manifest, weights, group)
         per_image = _candidates_per_image(manifest, weights, pilot)
-    images = min(wanted / max(float(per_image.min()), 1), MAX_IMAGES)
+    images = wanted / max(float(per_image.min()), 1)
+    images = min(max(images, MIN_IMAGES_PER_GROUP * len(manifest.groups)), MAX_IMAGES)
     samples = samples[: math.ceil(images)] if fresh else samples
     copies = min(math.ceil(images / len(samples)), MAX_COPIES_PER_IMAGE)
     augmented = augmented_copies(samples, copies, fresh=fresh, mirror=mirror, for_detector=True)

@@ -92,7 +92,10 @@ CHANGED = {
         "negative_overlap": 0.5,
     },
     "accurate": {
-        "gamma": 0.6,
+        "sift_step": 4,
+        "gamma": 0.55,
+        "bof_weight": 1,
+        "texture_weight": 1,
         "sides": False,
         "filter_tiles": 120,
         "filter_margin": 2,
@@ -112,6 +115,8 @@ CHANGED = {
         "channels": "fisher/*",
     },
     "paper": {
+        "sift_step": 4,
+        "texture_weight": 1,
         "margin": 1,
         "sides": True,
         "filter_margin": 1,
@@ -140,7 +145,7 @@ def test_a_released_setting_keeps_its_name_and_has_a_known_value_in_each_preset(
 
 def test_the_paper_preset_has_no_stage_that_the_paper_lacks():
     names = "share_classes filter_colour correct_light expert_examples refine_boxes"
-    names += " textons foreground_samples"
+    names += " textons foreground_samples standardise"
     assert not any(map(PRESETS["paper"].value_of, names.split()))
     assert PRESETS["paper"].rotation == "none"
 

@@ -143,6 +143,7 @@ def test_labelled_images_are_refused_as_negatives(ten, cli, tmp_path):
 @pytest.mark.parametrize("preset", ["accurate", "paper"])
 def test_the_other_presets_export_and_find_the_signs(ten, cli, tmp_path, preset):
     smaller = "image_words=300", "candidates=24", "dense_scales=3", "generations=1"
+    smaller += ("negative_pool=1000",) * (preset == "paper")
     options = "--preset", preset, "--jobs", 1, *(f"--set={change}" for change in smaller)
     cli("train", ten, "-o", tmp_path / "run", *TINY, *options)
     assert Run.read(tmp_path / "run").about["settings"]["rotation"] == PRESETS[preset].rotation

@@ -22,6 +22,10 @@ def test_a_setting_that_was_changed_is_kept():
     assert settings.filter.size_prior > 0
 
 
+def test_a_setting_that_was_given_its_default_is_kept():
+    assert FAST.for_varied_set(["stride=1"]).scan.stride == 1
+
+
 def test_only_a_model_that_is_trained_for_speed_scans_more_coarsely():
     assert [preset.for_varied_set().scan.stride for preset in (FAST, ACCURATE)] == [2, 1]
 

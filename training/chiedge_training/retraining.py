@@ -35,10 +35,15 @@ class Retraining:
     """
 
     def __init__(
-        self, layout: Layout, samples: Sequence[Sample], groups: Sequence[int], settings: Settings
+        self,
+        layout: Layout,
+        samples: Sequence[Sample],
+        groups: Sequence[int],
+        settings: Settings,
+        assignments: Sequence[str] = (),
     ) -> None:
         self._layout, self._samples, self._groups = layout, samples, groups
-        self._settings = settings
+        self._settings, self._assignments = settings, sorted(assignments)
         self._contents = [content_key(sample) for sample in samples]
         self.cache = Cache(image_keys(samples, self._contents))
         self.manifest: Manifest | None = None
@@ -53,7 +58,7 @@ class Retraining:
             return
         rotations = [manifest.groups[entry.group].rotation for entry in manifest.classes]
         self._header["recipe"] = fingerprint(
-            (), self._layout.class_names, self._settings, rotations, reduction
+            (), self._layout.class_names, self._settings, self._assignments, rotations, reduction
         )
         if not (folder / FILE).exists():
             return

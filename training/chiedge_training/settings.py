@@ -171,8 +171,15 @@ class ScorerSettings(Group, frozen=True):
     rounds: Annotated[int, _rounds("Rounds of hard-negative mining")] = field(
         default=1, name="scorer_rounds"
     )
+    negative_pool: Annotated[
+        int,
+        _within(0, 200_000, "Candidates of every rank to mine; 0 for a few of each image's best"),
+    ] = 0
     negative_overlap: Annotated[float, _within(0, 1, "A negative's most IoU with an object")] = 0.5
     gamma: Annotated[float, _within(0.05, 20, "Multiplies every channel's γ")] = 0.4
+    standardise: Annotated[
+        bool, Meta(description="Whether values that vary little have a higher γ than their channel")
+    ] = False
     gamma_weights: ChannelGammaWeights = ChannelGammaWeights()
 
     def gamma_weight(self, channel: Channel) -> float:
@@ -263,12 +270,15 @@ class Settings(Schema, frozen=True):
             image_size=size, count_mirror_image=bags.count_mirror_image and self.mirror
         )
 
-    def for_varied_set(self) -> Self:
-        """With a varied set's value for each setting that is still at its default."""
+    def for_varied_set(self, assignments: Iterable[str] = ()) -> Self:
+        """With a varied set's value for each setting that is still at its default.
+
+        The user's `assignments` hold, even those that name a default.
+        """
         changes = VARIED + VARIED_FOR_SPEED * self.candidates.fewer_candidates
         names = (change.partition("=")[0] for change in changes)
         at_default = (self.value_of(name) == FAST.value_of(name) for name in names)
-        return self.changed(itertools.compress(changes, at_default))
+        return self.changed([*itertools.compress(changes, at_default), *assignments])
 
     def value_of(self, name: str) -> Any:
         """The value of the setting that `--set` knows by that name."""
@@ -309,10 +319,11 @@ def _field(name: str) -> Field:
 FAST = Settings()
 ACCURATE = FAST.changed(
     """
-    cell=8 margin=1 sift_step=3 pyramid_levels=3
+    cell=8 margin=1 pyramid_levels=3
     filter_tiles=120
     fewer_candidates=false
-    positives=2000 negatives=5000 gamma=0.6 bof_weight=0.9 colour_weight=0.3
+    positives=2000 negatives=5000
+    gamma=0.55 standardise=true bof_weight=1 colour_weight=0.3 texture_weight=1
     context=true image_growth=false image_size=432 image_words=2000 dense_scales=6 dense_factor=1.3
     channels=fisher/*
     """.split()  # noqa: SIM905  (a line for each stage)
@@ -335,7 +346,7 @@ PAPER = ACCURATE.for_varied_set().changed(
     colour_grid=0 texture_tile=0 foreground_samples=0
     share_classes=false filter_tiles=150 filter_colour=false
     candidates=200 candidate_budget=0
-    positives=1400 negative_overlap=0.4 gamma=1 bof_weight=1
+    positives=1400 negative_pool=30000 negative_overlap=0.4 gamma=1 standardise=false
     refine_boxes=false fade=0 expert_examples=0
     channels=* image_words=4000 dense_scales=10 dense_factor=1.2 generations=6
     """.split()  # noqa: SIM905

@@ -36,10 +36,12 @@ def train(
     negatives: Sequence[Path] = (),
     *,
     fresh: bool = False,
+    assignments: Sequence[str] = (),
 ) -> Run:
     """Train, calibrate, and write the run. `negatives` are folders or videos of the empty scene.
 
     Unless `fresh`, it builds on the last training in `folder` where that does no harm.
+    `assignments` are the user's part of `settings`, which a varied set's defaults leave alone.
     """
     check_output_folder(folder)
     mark_retraining(folder)
@@ -51,7 +53,13 @@ def train(
         (folder / CACHE_FILE).unlink(missing_ok=True)
     has_cache = (folder / CACHE_FILE).exists()
     key = fingerprint(
-        layout.samples, layout.class_names, layout.manifest, settings, stamps, has_cache
+        layout.samples,
+        layout.class_names,
+        layout.manifest,
+        settings,
+        assignments,
+        stamps,
+        has_cache,
     )
     stages, classes = Stages(folder, key), len(layout.class_names)
 
@@ -63,7 +71,7 @@ def train(
     samples = photos.decoded(samples)
     [stored] = stages.keep("near-copies", lambda: [{"groups": group_near_copies(samples, paths)}])
     near_copies = stored["groups"].tolist()
-    retraining = Retraining(layout, full_size, near_copies, settings)
+    retraining = Retraining(layout, full_size, near_copies, settings, assignments)
     retraining.reuse(folder, factor)
     augmented = plan_augmentation(samples, classes, settings, near_copies, folds=retraining.folds)
     originals = [sample for sample in augmented if sample.copy == 0]
@@ -81,7 +89,7 @@ def train(
             )
             retraining.varied = appearance.varied
         if retraining.varied and settings.adapt:
-            settings = settings.for_varied_set()
+            settings = settings.for_varied_set(assignments)
             print("the classes vary in shape: using the defaults for a varied set", file=sys.stderr)
         if chosen is None:
             chosen, _ = lay_out(

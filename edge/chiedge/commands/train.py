@@ -87,6 +87,6 @@ def command(
             err=True,
         )
     with workers(jobs, scheduler):
-        run = train(layout, settings, output, negatives, fresh=fresh)
+        run = train(layout, settings, output, negatives, fresh=fresh, assignments=changes)
     click.echo(f"Wrote {output}")
     click.echo("\n".join(training_summary(run)))

@@ -46,3 +46,20 @@ def test_copies_that_are_not_scanned_give_positives_only():
     mirrored = found[found.is_mirrored]
     assert mirrored.has(candidates.POSITIVE).sum() > 16 and len(descriptors) == len(found)
     assert (mirrored.rank < 0).all() and not mirrored.has(candidates.NEGATIVE).any()
+
+
+def test_a_negative_pool_draws_from_every_rank_and_prefers_the_best():
+    samples = cluttered_samples(16)
+    manifest, weights = twins.random_model(frame_size=180)
+    manifest = manifest.with_group_fields(candidates=[60, 60])
+
+    def ranks(*changes):
+        settings = SETTINGS.changed(["scanned_images=16", "negatives=36", *changes])
+        copies = plan_augmentation(samples, 2, settings, folds=[3] * len(samples))
+        manifest_without_refiners = manifest.replace(refine_stages=0)
+        found, _ = candidates.find_examples(copies, manifest_without_refiners, weights, settings)[0]
+        return found.rank[found.has(candidates.NEGATIVE) & (found.rank >= 0)]
+
+    best, drawn = ranks(), ranks("negative_pool=126")
+    assert len(drawn) == pytest.approx(len(best), rel=0.2)
+    assert np.mean(drawn >= 30) > np.mean(best >= 30) + 0.1 and np.median(drawn) < 25

@@ -112,9 +112,14 @@ def _label(
     roles = np.zeros(len(candidates), np.int32)
     false = np.flatnonzero(label_iou < settings.scorer.negative_overlap)
     quota = int(negatives * (1 + len(targets) / 10) + random.random())
-    near = label_iou[false] > NEAR_IOU
-    roles[false[near][: int(NEAR_SHARE * quota + random.random())]] |= NEGATIVE
-    roles[false[~near][:quota]] |= NEGATIVE
+    pool = false
+    if settings.scorer.negative_pool:
+        # An SVM that has seen only the filter's best mistakes takes its poor windows for objects.
+        # Here the chance of being drawn falls as 1 / rank.
+        pool = false[np.argsort(random.exponential(np.arange(len(false)) + 1))]
+    near = label_iou[pool] > NEAR_IOU
+    roles[pool[near][: int(NEAR_SHARE * quota + random.random())]] |= NEGATIVE
+    roles[pool[~near][:quota]] |= NEGATIVE
     if false_alarms:
         roles[label_iou >= settings.scorer.negative_overlap] |= CALIBRATION
         roles[false[: false_alarms + len(targets)]] |= CALIBRATION
@@ -285,9 +290,9 @@ def find_examples(
     used = sorted(order[: COPIES_PER_SCAN * count], key=lambda copy: copy.key)
     rates = sampling_rates(used, manifest, settings.scorer.positives)
     rates *= _positives_factors(samples, manifest)[[entry.group for entry in manifest.classes]]
-    negatives = (
-        settings.scorer.negatives * POOL_FACTOR * (1 + settings.scorer.rounds) / len(scanned)
-    )
+    scorer = settings.scorer
+    pool = scorer.negative_pool or scorer.negatives * POOL_FACTOR * (1 + scorer.rounds)
+    negatives = pool / len(scanned)
     tasks = [
         (group, manifest, weights, settings, rates, negatives, calibrated, scanned)
         for group in in_groups([copy for copy in used if copy.image not in reused])

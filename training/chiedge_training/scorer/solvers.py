@@ -11,7 +11,7 @@ from chiedge_runtime.boxes import Floats
 from chiedge_runtime.channels.descriptor import DescriptorLayout
 from chiedge_runtime.kernels.tables import F32, U8
 from chiedge_training.folds import FIRST_FINAL_FOLD, FIRST_TRIAL_FOLD, FOLDS
-from chiedge_training.kernel_map.chi2_kernel import Prepared, choose_gamma
+from chiedge_training.kernel_map.chi2_kernel import Prepared, by_channel, choose_gamma
 from chiedge_training.kernel_map.hellinger_kernel import HellingerKernel
 from chiedge_training.kernel_map.svm import fit_svm
 from chiedge_training.parallel import run_tasks
@@ -20,6 +20,18 @@ from chiedge_training.settings import ScorerSettings
 C, CLASS_RIDGE = 30.0, 0.02
 PARTS = FOLDS // FIRST_TRIAL_FOLD
 ROWS_PER_TASK = 256
+VARIANCE_FLOOR = 0.2  # of the channel's mean variance, so that a constant value's γ is bounded
+
+
+def standardising_factors(descriptors: U8) -> Floats:
+    """For one channel: a factor for each value's γ that evens out their shares of the distance.
+
+    The mean Hellinger distance, which is twice the sum of the variances, stays as it was.
+    """
+    variance = descriptors.var(0, dtype=np.float32) + 1e-6
+    factors = 1 / (variance + VARIANCE_FLOOR * variance.mean())
+    result: Floats = factors * variance.sum() / (factors @ variance)
+    return result
 
 
 def gamma_for(descriptors: U8, layout: DescriptorLayout, settings: ScorerSettings) -> Floats:
@@ -28,6 +40,9 @@ def gamma_for(descriptors: U8, layout: DescriptorLayout, settings: ScorerSetting
         [settings.gamma_weight(channel) for channel in lengths], list(lengths.values())
     )
     gamma: Floats = choose_gamma(descriptors, list(lengths.values())) * settings.gamma * weights
+    if settings.standardise:
+        channels = by_channel(descriptors, list(lengths.values()))
+        gamma *= np.concatenate([standardising_factors(channel) for channel in channels])
     return gamma
 
 
