@@ -76,7 +76,7 @@ def _ap(data: Path, model: Path, key: str) -> Floats:
     """Each class's 11-point AP on `val`, in per cent."""
     val = load_dataset(data / "voc2007", ["val"])
     by_class = curves(val_detections(data, model, key), val.samples, len(val.class_names))
-    return 100 * np.array([curve.ap11() for curve in by_class])
+    return np.array([100 * curve.ap11() for curve in by_class])
 
 
 def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
