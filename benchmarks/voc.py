@@ -8,7 +8,6 @@ from typing import Any
 import click
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.common import built, chiedge, data_option, print_table, work_option
 from benchmarks.paper_tables import reproduce
@@ -86,8 +85,7 @@ def _preset(data: Path, work: Path, preset: str, exact: bool) -> None:
     print(f"{preset}, for each class:", *results[0].round(1))
     profile = json.loads(chiedge("profile", model, *photos[:60], "--no-context", "--json"))
     print({stage: latency["p50"] for stage, latency in profile["latency_ms"].items()})
-    with threadpool_limits(1):
-        per_window = _microseconds_per_window(folder, photos[:9])
+    per_window = _microseconds_per_window(folder, photos[:9])
     row = {
         "Preset": preset,
         "11-point mAP, exported" + " / exact" * exact: " / ".join(
