@@ -12,7 +12,7 @@ from tests.training.samples import cluttered_samples
 
 CANDIDATES = 60  # in each image
 MANIFEST, WEIGHTS = twins.random_model(frame_size=180)
-SAMPLES = cluttered_samples(4)
+SAMPLES = cluttered_samples(12)
 
 
 def with_candidates(*counts):
@@ -21,16 +21,21 @@ def with_candidates(*counts):
 
 def test_a_crowded_group_is_thinned_evenly_for_fitting_but_not_for_checking():
     """The second group's few candidates call for more images than the first needs."""
-    arguments = with_candidates(CANDIDATES, 3), WEIGHTS, SAMPLES, 12
+    arguments = with_candidates(CANDIDATES, 3), WEIGHTS, SAMPLES, 36
     fitting, checking = (
         find_windows(*arguments, fresh=fresh, mirror=False).groups[0].scored
         for fresh in (True, False)
     )
-    assert len(fitting) <= 24 and set(fitting.image) == {0, 1, 2, 3}
-    for image in range(4):
+    assert len(fitting) <= 72 and set(fitting.image) == set(range(12))
+    for image in range(12):
         ranks = fitting.rank[fitting.image == image]
         assert ranks.min() == 0 and ranks.max() > 0.7 * CANDIDATES
         assert sorted(checking.rank[checking.image == image]) == list(range(CANDIDATES))
+
+
+def test_each_group_gets_five_images_though_one_would_give_enough_candidates():
+    manifest = with_candidates(CANDIDATES, CANDIDATES)
+    assert len(find_windows(manifest, WEIGHTS, SAMPLES, 30, fresh=True, mirror=False).images) == 10
 
 
 def test_a_map_is_fitted_on_a_fair_sample_of_the_windows(monkeypatch):
