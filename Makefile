@@ -7,6 +7,8 @@ VENV ?= .venv
 BUILD ?= build
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --prefer-binary --constraint constraints.txt
+# A file's tests stay together, since they share trained models. TEST_ARGS=-n0 runs one at a time.
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # make export DATA=path [CLASSES=a,b] [PRESET=accurate] [TRAIN_ARGS=--no-mirror]
 # Values reach the shell through the environment, so spaces and quotes in them stay text.
@@ -51,7 +53,7 @@ ifeq ($(DATA),)
 endif
 
 test: $(VENV)/dev
-	$(BIN)/python -m pytest -q $(TEST_ARGS)
+	$(BIN)/python -m pytest -q $(IN_PARALLEL) $(TEST_ARGS)
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check .

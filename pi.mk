@@ -32,7 +32,6 @@ ifeq ($(MODEL),)
 endif
 
 test-pi: pi-inputs
-	$(BIN)/python -m pytest -q tests/pi
 	$(BIN)/python -m pi.test $(PI_INPUTS) --host="$$PI"
 
 # make instructions FASTESTDET=path/to/FastestDet.onnx

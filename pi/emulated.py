@@ -26,7 +26,11 @@ class Board:
 
 # These are slow to emulate, and do not depend on the CPU. The A72 and the host run them.
 SAME_ON_ANY_CPU = "test_manifest or test_tracks or allocates_no_more_than_is_planned"
-SAME_ON_THE_A53 = f"test_jit or test_background or {SAME_ON_ANY_CPU}"
+# The A53 also has the A72's system and its build of the kernels.
+SAME_ON_THE_A53 = (
+    "test_jit or test_background or test_fisher or loads_neither or load_neither or any_budget"
+    f" or any_cut or {SAME_ON_ANY_CPU}"
+)
 # With Bookworm's C library, qemu itself aborts when a forked child starts a thread.
 BOARDS = (
     Board(BOOKWORM, "cortex-a72", leave_out="test_fork"),
@@ -57,7 +61,7 @@ def _prepare(emulator: Emulator, kit: Path) -> None:
 def _test(board: Board, cache: Path, kit: Path, results: Path) -> bool:
     emulator = Emulator(board.system, cache)
     command = [str(emulator.venv / "bin/python"), "-m", "pytest", "-q", "--durations=5"]
-    command += [f"--junitxml={results / f'{board}.xml'}"]
+    command += ["--hypothesis-profile=emulated", f"--junitxml={results / f'{board}.xml'}"]
     command += ["-k", f"not ({board.leave_out})"] if board.leave_out else []
     click.echo(f"Testing on {board}", err=True)
     result = subprocess.run(

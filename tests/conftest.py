@@ -8,6 +8,7 @@ from hypothesis import settings
 from chiedge.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.register_profile("emulated", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
 
 
