@@ -11,9 +11,7 @@ import joblib
 import numpy as np
 
 from chiedge_calibration.tuning import ScoredCandidates
-from chiedge_export.graphs import scorer_graph
-from chiedge_export.scorers import ACCURATE_MAP_SIZES, FITTING_WINDOWS
-from chiedge_export.windows import find_windows
+from chiedge_export.scorers import ACCURATE_MAP_SIZES, graph_centred_on_support
 from chiedge_runtime.execution.engine import Engine
 from chiedge_runtime.kernels.tables import SCORER_OUTPUTS, U8
 from chiedge_runtime.memory import Arrays
@@ -21,7 +19,6 @@ from chiedge_runtime.model.graphs import Graph
 from chiedge_runtime.model.manifest import Manifest
 from chiedge_training.data import Sample, load_dataset
 from chiedge_training.kernel_map.chi2_kernel import Chi2Svm, choose_gamma
-from chiedge_training.kernel_map.feature_map import Chi2Map
 from chiedge_training.layout import relabel
 from chiedge_training.parallel import IMAGES_PER_TASK, run_tasks
 from chiedge_training.run.cache import FILE, Cache, content_key, image_keys
@@ -32,6 +29,8 @@ from chiedge_training.scorer.train import mined_negatives
 from chiedge_training.settings import PAPER
 
 ROWS = "χ², HOG + BOF", "χ², HOG", "χ², BOF"  # the first is the run's own SVM
+# A channel alone has twice its γ, so that the kernel's mean exponent is that of both together.
+GAMMA_ALONE = 2 * PAPER.scorer.gamma
 
 Scorer = tuple[slice, Graph]  # its part of the descriptor, and its graph
 
@@ -39,7 +38,7 @@ Scorer = tuple[slice, Graph]  # its part of the descriptor, and its graph
 def _svm_on_one_channel(candidates: LabelledCandidates, descriptors: U8) -> Chi2Svm:
     """From the run's examples, with negatives that are mined for it."""
     candidates = candidates[candidates.roles > 0]
-    gamma = PAPER.scorer.gamma * choose_gamma(descriptors, [descriptors.shape[1]])
+    gamma = GAMMA_ALONE * choose_gamma(descriptors, [descriptors.shape[1]])
     negatives = mined_negatives(candidates, descriptors, gamma, candidates.filter_score, PAPER)
     rows = np.r_[np.flatnonzero(candidates.has(POSITIVE)), negatives]
     kernel = kernel_with(descriptors[rows], len(rows), gamma)
@@ -48,30 +47,27 @@ def _svm_on_one_channel(candidates: LabelledCandidates, descriptors: U8) -> Chi2
     return Chi2Svm(descriptors[rows[support]], weights[support], bias, gamma, *no_box_correction)
 
 
-def _exported(svm: Chi2Svm, fitting: U8, part: slice) -> Scorer:
+def _exported(svm: Chi2Svm, part: slice) -> Scorer:
     """With the map that `export` would try first."""
-    fitting = np.ascontiguousarray(fitting[:, part])
-    fitted = Chi2Map(svm.expansion, *ACCURATE_MAP_SIZES[0]).fit(fitting, svm.predict(fitting))
-    return part, Graph(scorer_graph(fitted), fitting.shape[1], SCORER_OUTPUTS, "the scorer")
+    graph = graph_centred_on_support(svm, ACCURATE_MAP_SIZES[0])
+    return part, Graph(graph, svm.support.shape[1], SCORER_OUTPUTS, "the scorer")
 
 
 def _scorers(run: Run, folder: Path, train: Sequence[Sample]) -> list[list[Scorer]]:
     """For each class, one for each of ROWS."""
     assert run.detector
-    manifest, weights, own_svms, _ = run.detector
+    manifest, _, own_svms, _ = run.detector
     if not (folder / FILE).exists():
         raise click.ClickException(f"{folder} has lost its examples: delete {folder.parent}")
     cache = Cache(image_keys(train, list(map(content_key, train))))
     cache.read(folder)
-    windows = find_windows(manifest, weights, run.fitting, FITTING_WINDOWS, fresh=True, mirror=True)
     scorers = []
     for class_id, own in enumerate(own_svms):
         hog_length, _ = manifest.scorer_layout(class_id).lengths.values()
         parts = slice(None), slice(hog_length), slice(hog_length, None)
         candidates, descriptors = earlier_examples(cache, class_id, list(range(len(train))))
         svms = [own, *(_svm_on_one_channel(candidates, descriptors[:, p]) for p in parts[1:])]
-        fitting = windows.groups[class_id].sampled(FITTING_WINDOWS).descriptors
-        tasks = [(svm, fitting, part) for svm, part in zip(svms, parts, strict=True)]
+        tasks = zip(svms, parts, strict=True)
         scorers.append(list(run_tasks("fitting feature maps", _exported, tasks)))
     return scorers
 

@@ -16,6 +16,7 @@ from chiedge_export.scorers import (
     ACCURATE_MAP_SIZES,
     MAP_SIZES,
     Attempt,
+    ExportedGroup,
     Images,
     MapSize,
     classifier_sizes,
@@ -50,14 +51,10 @@ def _summaries(names: Sequence[str], results: MapResults, accuracy: Sequence[Any
     ]
 
 
-def _export_detector(
-    detector: TrainedDetector, images: Images, sizes: Sequence[MapSize], output: Path
+def _detector_part(
+    detector: TrainedDetector, groups: Sequence[ExportedGroup], output: Path
 ) -> tuple[DetectorPart, MapResults]:
-    manifest, groups, by_name = (
-        detector.manifest,
-        export_groups(detector, images, sizes),
-        dict[str, Any](),
-    )
+    manifest, by_name = detector.manifest, dict[str, Any]()
     for index, (scorer, expert) in enumerate(groups):
         names = [manifest.class_names[member] for member in manifest.members(index)]
         by_name |= zip(names, _require_passed("scorer", names, scorer, output), strict=True)
@@ -110,9 +107,11 @@ def export(
             manifest.class_names, classifier_results, about["accuracy"]
         )
     if run.detector:
-        detector, scorer_results = _export_detector(
-            run.detector, images, sizes or ACCURATE_MAP_SIZES, output
+        every_rank = bool(run.about["settings"].get("negative_pool"))
+        groups = export_groups(
+            run.detector, images, sizes or ACCURATE_MAP_SIZES, support_first=every_rank
         )
+        detector, scorer_results = _detector_part(run.detector, groups, output)
         validation["classes"] = _summaries(
             run.detector.manifest.class_names, scorer_results, run.about["accuracy"]
         )

@@ -115,6 +115,16 @@ def _fitted_map(svm: Expansion, descriptors: U8, size: MapSize) -> Chi2Map:
     return Chi2Map(svm, *size).fit(descriptors)
 
 
+def graph_centred_on_support(svm: Chi2Svm, size: MapSize) -> bytes:
+    """For an SVM that has learnt from windows of every rank. It is not refitted.
+
+    Among so many candidates, a fair sample holds hardly any objects, and a map that is fitted to it
+    misranks just the few windows that decide the AP. The support vectors are such windows.
+    """
+    sample = np.random.default_rng(0).permutation(svm.support)[:FITTING_WINDOWS]
+    return scorer_graph(_fitted_map(svm.expansion, sample, size))
+
+
 def _start(scorings: Sequence[_Scoring]) -> list[_Started]:
     """Fitting a map is one long task, so the other workers score exactly in the meantime."""
     fits = [(_fitted_map, svm.expansion, fitting, sizes[0]) for svm, fitting, _, sizes in scorings]
@@ -145,6 +155,7 @@ def _export_group(
     fitting: GroupWindows,
     checking: Windows,
     sizes: Sequence[MapSize],
+    support_first: bool = False,
 ) -> ExportedGroup:
     manifest, svm, expert = detector.manifest, detector.svms[group], detector.experts.get(group)
     scored, descriptors, for_expert = checking.groups[group]
@@ -164,14 +175,15 @@ def _export_group(
     exact_expert = started[1].checking_outputs if expert else None
     exact = with_outputs(started[0].checking_outputs, exact_expert)
     comparer = GroupComparer(manifest, group, exact, checking.images, checking.copies)
-    scorer = _smallest(
-        Attempt(
-            size,
-            graph,
-            comparer.of_scorer(with_outputs(run_graph(graph, descriptors), exact_expert)),
-        )
-        for size, graph in _graphs(scorings[0], started[0])
-    )
+
+    def checked(size: MapSize, graph: bytes) -> Attempt:
+        exported = with_outputs(run_graph(graph, descriptors), exact_expert)
+        return Attempt(size, graph, comparer.of_scorer(exported))
+
+    centred = (checked(size, graph_centred_on_support(svm, size)) for size in sizes)
+    scorer = next((each for each in centred if each.passed), None) if support_first else None
+    if scorer is None:
+        scorer = _smallest(itertools.starmap(checked, _graphs(scorings[0], started[0])))
     if not expert:
         return ExportedGroup(scorer, None)
     outputs = run_graph(scorer.graph, descriptors)
@@ -185,15 +197,21 @@ def _export_group(
 
 
 def export_groups(
-    detector: TrainedDetector, images: Images, sizes: Sequence[MapSize]
+    detector: TrainedDetector, images: Images, sizes: Sequence[MapSize], *, support_first: bool
 ) -> list[ExportedGroup]:
-    """Fits each map on fresh copies of the fitting images, and checks it on the held-back ones."""
+    """Fits each map on fresh copies of the fitting images, and checks it on the held-back ones.
+
+    With `support_first`, maps that are centred on the support vectors are tried before those.
+    """
     find = functools.partial(
         find_windows, detector.manifest, detector.weights, mirror=images.mirror
     )
     fitting = find(images.fitting, FITTING_WINDOWS, fresh=True).groups
     checking = find(images.held_back, CHECKING_WINDOWS, fresh=False)
-    tasks = [(detector, group, windows, checking, sizes) for group, windows in enumerate(fitting)]
+    tasks = [
+        (detector, group, windows, checking, sizes, support_first)
+        for group, windows in enumerate(fitting)
+    ]
     return list(run_tasks("fitting feature maps", _export_group, tasks))
 
 

@@ -19,6 +19,7 @@ from chiedge_export.scorers import (
     MapSize,
     classifier_sizes,
     export_classifier,
+    export_groups,
     run_graph,
 )
 from chiedge_export.validation import Comparison, spearman
@@ -51,6 +52,23 @@ def new_windows(demo_run, demo_set):
         boxes = candidates.xyxy[candidates.group == 0]
         descriptors.append(engine.describe(run.manifest.scorer_layout(0), boxes))
     return run.svms[0], np.concatenate(descriptors)
+
+
+def test_a_map_centred_on_the_support_is_taken_only_if_it_passes(demo_run, monkeypatch):
+    run, centred = Run.read(demo_run), scorers.graph_centred_on_support
+    graphs = []
+
+    def backwards_for_the_second(svm, size):
+        if svm is run.detector.svms[1]:
+            svm = dataclasses.replace(svm, weights=-svm.weights)
+        graphs.append(centred(svm, size))
+        return graphs[-1]
+
+    monkeypatch.setattr(scorers, "graph_centred_on_support", backwards_for_the_second)
+    images = Images(run.fitting, run.held_back, mirror=True)
+    kept, replaced = export_groups(run.detector, images, [MAP_SIZES[2]], support_first=True)
+    assert kept.scorer.passed and kept.scorer.graph in graphs
+    assert replaced.scorer.passed and replaced.scorer.graph not in graphs
 
 
 def test_the_graphs_are_standard_onnx_and_the_file_holds_nothing_else(demo_model):

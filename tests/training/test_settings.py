@@ -130,7 +130,7 @@ CHANGED = {
         "mining_images": 100,
         "candidate_overlap": 0.62,
         "positives": 1400,
-        "negatives": 5000,
+        "negatives": 6000,
         "scorer_rounds": 1,
     },
 }

@@ -143,6 +143,10 @@ class CandidateSettings(Group, frozen=True):
         int, _count("The most images searched for the second stage's negatives")
     ] = 2500
 
+    @property
+    def has_thresholds(self) -> bool:
+        return self.fewer_candidates or self.budget > 0
+
 
 ChannelGammaWeights: Any = msgspec.defstruct(
     "ChannelGammaWeights",
@@ -346,7 +350,7 @@ PAPER = ACCURATE.for_varied_set().changed(
     colour_grid=0 texture_tile=0 foreground_samples=0
     share_classes=false filter_tiles=150 filter_colour=false
     candidates=200 candidate_budget=0
-    positives=1400 negative_pool=30000 negative_overlap=0.4 gamma=1 standardise=false
+    positives=1400 negatives=6000 negative_pool=70000 negative_overlap=0.4 gamma=1 standardise=false
     refine_boxes=false fade=0 expert_examples=0
     channels=* image_words=4000 dense_scales=10 dense_factor=1.2 generations=6
     """.split()  # noqa: SIM905

@@ -37,6 +37,23 @@ def test_images_share_the_limit_and_keep_their_best_false_alarms(monkeypatch, in
         assert np.flatnonzero(calibrated).tolist() == list(range(each + 1))  # and one per object
 
 
+@pytest.mark.parametrize("thresholds", [True, False])
+def test_without_thresholds_calibration_sees_no_hit_under_its_last_false_alarm(
+    monkeypatch, thresholds
+):
+    """Or the filter's poor windows would all seem to be objects."""
+    monkeypatch.setattr(candidates, "CALIBRATION_FALSE_ALARMS", 3)
+    manifest, weights = twins.random_model(frame_size=180)
+    manifest = manifest.with_group_fields(candidates=[60, 60])
+    settings = SETTINGS.changed([f"fewer_candidates={thresholds}", "negative_overlap=0.05"])
+    copies = plan_augmentation(cluttered_samples(IMAGES), 2, settings, folds=[0] * IMAGES)
+    found, _ = candidates.find_examples(copies, manifest, weights, settings)[0]
+    found = found[(found.copy == 0) & (found.rank >= 0)]
+    seen = [found[found.image == image].has(candidates.CALIBRATION) for image in range(IMAGES)]
+    assert all(each[:8].all() and not each.all() for each in seen)
+    assert any(each[each.argmin() :].any() for each in seen) == thresholds
+
+
 def test_copies_that_are_not_scanned_give_positives_only():
     samples = cluttered_samples(16)
     manifest, weights = twins.random_model(frame_size=180)

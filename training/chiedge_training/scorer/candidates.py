@@ -121,8 +121,12 @@ def _label(
     roles[pool[near][: int(NEAR_SHARE * quota + random.random())]] |= NEGATIVE
     roles[pool[~near][:quota]] |= NEGATIVE
     if false_alarms:
+        kept, left_out = np.split(false, [false_alarms + len(targets)])
         roles[label_iou >= settings.scorer.negative_overlap] |= CALIBRATION
-        roles[false[: false_alarms + len(targets)]] |= CALIBRATION
+        roles[kept] |= CALIBRATION
+        if len(left_out) and not settings.candidates.has_thresholds:
+            # Hits without the false alarms of their rank would make a poor window look promising.
+            roles[left_out[0] :] &= ~CALIBRATION
 
     hits = np.flatnonzero(iou >= MATCH_IOU)
     roles[hits[repeats(targets.class_id[objects[hits]], rates * 2, random)]] |= REGRESSION
