@@ -25,12 +25,12 @@ class Board:
 
 
 # These are slow to emulate, and do not depend on the CPU. The A72 and the host run them.
-SAME_ON_ANY_CPU = "test_manifest or test_tracks or allocates_no_more_than_is_planned"
-# The A53 also has the A72's system and its build of the kernels.
-SAME_ON_THE_A53 = (
-    "test_jit or test_background or test_fisher or loads_neither or load_neither or any_budget"
-    f" or any_cut or {SAME_ON_ANY_CPU}"
+SAME_ON_ANY_CPU = (
+    "test_manifest or test_tracks or allocates_no_more_than_is_planned or test_background"
+    " or tiny_frames_of_noise or 500_objects or loads_neither or load_neither"
 )
+# The A53 also has the A72's system and its build of the kernels.
+SAME_ON_THE_A53 = f"test_jit or test_fisher or any_budget or any_cut or {SAME_ON_ANY_CPU}"
 # With Bookworm's C library, qemu itself aborts when a forked child starts a thread.
 BOARDS = (
     Board(BOOKWORM, "cortex-a72", leave_out="test_fork"),
